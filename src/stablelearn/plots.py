@@ -1,0 +1,263 @@
+"""The figures of the report, as matplotlib functions.
+
+Each draws the table that it is given and computes nothing of its own. It returns a figure that a notebook
+displays and `savefig` writes, or draws on `ax` if you pass one. None touches pyplot or matplotlib's settings.
+"""
+
+import io
+from collections.abc import Iterable
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from stablelearn.output import printable
+
+__all__ = ["bias_curve", "fragility", "love", "relevance_profile", "roles", "trade_off", "weights"]
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart; the markers differ too.
+BLUE, SKY, GREEN, ORANGE, RED, PINK, GREY = (
+    "#0072b2",
+    "#56b4e9",
+    "#009e73",
+    "#e69f00",
+    "#d55e00",
+    "#cc79a7",
+    "#7f8790",
+)
+SERIES_STYLES = list(zip((GREY, RED, ORANGE, PINK, BLUE, GREEN, SKY), "s^vPoDX", strict=True))
+ROLE_COLOURS = {"cause": BLUE, "effect": RED, "proxy": ORANGE, "undecided": PINK, "irrelevant": GREY}
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+WIDTH, LABEL_LENGTH, BALANCED = 5.2, 26, 0.1
+BRIER_LABEL = "Brier score (lower is better)"
+
+
+class NotebookFigure(Figure):
+    """A figure that a notebook can show although pyplot has never seen it."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
+def roles(table: pd.DataFrame, *, max_columns: int = 20, ax: Axes | None = None) -> Figure:
+    """Draw each column's role, as a bar whose length is the confidence in it.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        From `discover_roles`, or a model's ``roles_``.
+    max_columns : int, default=20
+        Irrelevant columns are the first to be left out, then the least confident.
+    ax : matplotlib.axes.Axes, optional
+    """
+    table = table[table["role"].isin(ROLE_COLOURS)]
+    rank = table["role"].astype(object).map({role: i for i, role in enumerate(ROLE_COLOURS)})
+    ranked = table.assign(rank=rank, spare=table["role"] == "irrelevant")
+    shown = ranked.sort_values(["spare", "confidence"], ascending=[True, False]).head(max_columns)
+    shown = shown.sort_values("rank", kind="stable")
+    ax = _rows_of_columns(ax, shown.index, len(table), "Confidence in the role")
+    colours = [ROLE_COLOURS[role] for role in shown["role"]]
+    bars = ax.barh(range(len(shown)), shown["confidence"], height=0.62, color=colours)
+    ax.bar_label(bars, list(shown["role"]), padding=4)
+    ax.set(xlim=(0, 1.3), xticks=[0, 0.25, 0.5, 0.75, 1])
+    return _figure_of(ax)
+
+
+def relevance_profile(profile: pd.DataFrame, *, max_columns: int = 12, ax: Axes | None = None) -> Figure:
+    """Draw Causal-RLVQ's relevances as ``alpha`` grows, like Figures 3b and 5b of its paper.
+
+    Parameters
+    ----------
+    profile : pandas.DataFrame
+        From `relevance_path`: one row per column of the data, and one column per ``alpha``.
+    max_columns : int, default=12
+        Those with the largest relevance at any ``alpha`` are drawn.
+    ax : matplotlib.axes.Axes, optional
+    """
+    shown = _largest(profile, profile.max(axis=1), max_columns)
+    ax = _rows_of_columns(ax, shown.index, len(profile), "Share of the relevance", row_height=0.36)
+    n_alphas = profile.shape[1]
+    colours = colormaps["viridis_r"](np.linspace(0.12, 0.95, n_alphas))
+    bars = [
+        ax.barh(
+            np.arange(len(shown)) + 0.8 * ((i + 0.5) / n_alphas - 0.5), values, 0.8 / n_alphas, color=colour
+        )
+        for i, (values, colour) in enumerate(zip(shown.to_numpy().T, colours, strict=True))
+    ]
+    _legend(ax, bars, [f"alpha {alpha:g}" for alpha in profile.columns])
+    return _figure_of(ax)
+
+
+def trade_off(curve: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """Draw what each ``robustness`` costs today and saves under shift.
+
+    Parameters
+    ----------
+    curve : pandas.DataFrame
+        An audit's ``trade_off``: Brier scores by robustness, in columns ``unshifted``, ``mean`` and ``worst``.
+    ax : matplotlib.axes.Axes, optional
+    """
+    names = {"unshifted": "no shift", "worst": "worst shift", "mean": "mean over shifts"}
+    ax = _lines(ax, curve[list(names)].rename(columns=names))
+    ax.set(xlabel="robustness (0: all columns, 1: trusted columns only)", ylabel=BRIER_LABEL)
+    return _figure_of(ax)
+
+
+def bias_curve(curve: pd.DataFrame, *, training_rate: float | None = None, ax: Axes | None = None) -> Figure:
+    """Draw each model's error against the bias rate of the test rows, like Figure 2 of the CRLR paper.
+
+    Parameters
+    ----------
+    curve : pandas.DataFrame
+        An audit's ``bias_curve``: one row per rate, and one column of Brier scores per model.
+    training_rate : float, optional
+        The rate of the training rows, to be marked.
+    ax : matplotlib.axes.Axes, optional
+    """
+    ax = _lines(ax, curve)
+    if training_rate is not None:
+        ax.axvline(training_rate, color=GREY, linestyle=":", zorder=1)
+        above = ax.get_xaxis_transform()
+        ax.text(training_rate, 1.01, "training rows", transform=above, ha="center", va="bottom", color=GREY)
+    ax.set(xlabel="Bias rate: how often the column agrees with the label", ylabel=BRIER_LABEL)
+    return _figure_of(ax)
+
+
+def fragility(damage: pd.DataFrame, *, max_columns: int = 16, ax: Axes | None = None) -> Figure:
+    """Draw what each model loses when each column is cut loose.
+
+    Parameters
+    ----------
+    damage : pandas.DataFrame
+        An audit's ``fragility``: one row per column of the data, and one column of losses per model.
+    max_columns : int, default=16
+        Those with the largest loss for any model are drawn.
+    ax : matplotlib.axes.Axes, optional
+    """
+    shown = _largest(damage, damage.max(axis=1), max_columns)
+    ax = _rows_of_columns(ax, shown.index, len(damage), "Rise in Brier score when cut loose", row_height=0.34)
+    offsets = 0.5 * ((np.arange(damage.shape[1]) + 0.5) / damage.shape[1] - 0.5)
+    marks = [
+        ax.plot(values, np.arange(len(shown)) + offset, marker, color=colour, markersize=5)[0]
+        for values, offset, (colour, marker) in zip(shown.to_numpy().T, offsets, cycle(SERIES_STYLES))
+    ]
+    for row in range(0, len(shown), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color=GREY, alpha=0.08, linewidth=0)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    _legend(ax, marks, damage.columns)
+    return _figure_of(ax)
+
+
+def love(balance: Any, *, max_columns: int = 16, ax: Axes | None = None) -> Figure:
+    """Draw each column's dependence on the others before and after weighting, with the customary 0.1 line.
+
+    Parameters
+    ----------
+    balance : Balance
+        A `CRLRClassifier`'s ``balance_``.
+    max_columns : int, default=16
+        Those that were most dependent before weighting are drawn.
+    ax : matplotlib.axes.Axes, optional
+    """
+    table = balance.table
+    shown = _largest(table, table["before"], max_columns)
+    ax = _rows_of_columns(ax, shown.index, len(table), "Dependence on other columns")
+    rows = np.arange(len(shown))
+    ax.hlines(rows, shown["before"], shown["after"], color=GREY, linewidth=1)
+    (before,) = ax.plot(shown["before"], rows, "o", color=RED, markerfacecolor="white")
+    (after,) = ax.plot(shown["after"], rows, "o", color=BLUE)
+    ax.axvline(BALANCED, color=GREY, linestyle=":")
+    ax.set_xlim(left=0)
+    _legend(ax, [before, after], ["before weighting", "after weighting"])
+    return _figure_of(ax)
+
+
+def weights(sample_weight: Any, *, ax: Axes | None = None) -> Figure:
+    """Draw the histogram of row weights, scaled to a mean of 1, and their effective size (Σw)² / Σw².
+
+    Parameters
+    ----------
+    sample_weight : array-like of shape (n_samples,)
+        From `balancing_weights`, or a `CRLRClassifier`'s ``sample_weight_``.
+    ax : matplotlib.axes.Axes, optional
+    """
+    scaled = np.asarray(sample_weight, dtype=float) / np.mean(sample_weight)
+    effective = scaled.sum() ** 2 / (scaled @ scaled)
+    ax = _axes(ax, 2.9, "y")
+    ax.stairs(*np.histogram(scaled, 40, (0, max(scaled.max(), 2))), fill=True, color=BLUE)
+    ax.axvline(1, color=GREY, linestyle=":")
+    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.set(xlabel="Row weight (1 is the mean)", ylabel="Rows")
+    title = f"Effective size: {effective:,.0f} of {len(scaled):,} rows ({effective / len(scaled):.0%})"
+    ax.set_title(title, loc="left", fontsize="medium")
+    return _figure_of(ax)
+
+
+def _axes(ax: Axes | None, height: float, grid: Any) -> Axes:
+    if ax is None:
+        ax = NotebookFigure((WIDTH, height), layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(axis=grid, color=GREY, alpha=0.2)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def _rows_of_columns(
+    ax: Axes | None, names: pd.Index, total: int, label: str, row_height: float = 0.26
+) -> Axes:
+    """Axes with one row for each of the user's columns, from the top down."""
+    ax = _axes(ax, 1.3 + row_height * max(len(names), 2), "x")
+    ax.set_yticks(range(len(names)), [_label(name) for name in names], **AS_TYPED)
+    ax.tick_params(axis="y", length=0)
+    ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.set_xlabel(label if len(names) == total else f"{label}\n({len(names)} of {total:,} columns)")
+    return ax
+
+
+def _lines(ax: Axes | None, curves: pd.DataFrame) -> Axes:
+    ax = _axes(ax, 3.8, "y")
+    lines = [
+        ax.plot(curves.index, values, color=colour, marker=marker, markersize=4.5)[0]
+        for values, (colour, marker) in zip(curves.to_numpy().T, cycle(SERIES_STYLES))
+    ]
+    ax.set_ylim(bottom=0)
+    _legend(ax, lines, curves.columns)
+    return ax
+
+
+def _legend(ax: Axes, handles: list, names: Iterable) -> None:
+    """Put the key under a figure of ours, where it hides nothing, and inside a caller's axes."""
+    labels = [_label(name) for name in names]
+    if isinstance(ax.figure, NotebookFigure):
+        per_line = max(1, 58 // (max(map(len, labels)) + 4))
+        legend = ax.figure.legend(
+            handles, labels, loc="outside lower center", ncols=per_line, frameon=False, columnspacing=1.2
+        )
+    else:
+        legend = ax.legend(handles, labels)
+    for text in legend.get_texts():
+        text.set(**AS_TYPED)
+
+
+def _label(name: Any) -> str:
+    """A name cut in the middle, since long names tend to differ at their ends."""
+    text, half = printable(name), LABEL_LENGTH // 2
+    return text if len(text) <= LABEL_LENGTH else f"{text[:half]}…{text[1 - half :]}"
+
+
+def _largest(table: pd.DataFrame, size: pd.Series, count: int) -> pd.DataFrame:
+    return table.iloc[np.argsort(-size.to_numpy(), kind="stable")[:count]]
+
+
+def _figure_of(ax: Axes) -> Figure:
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure
