@@ -82,12 +82,11 @@ def read_numbers(cells: Sequence[Any], usual: str | None = ".") -> Reading:
     if reading.doubt is None:
         return reading
     # Whoever writes 567 without decimals would not write the decimals of 1,230 with a final zero.
-    differs = by_point > by_comma if (by_point > by_comma).any() else by_comma > by_point
-    larger = np.fmax(by_point, by_comma)
-    if (by_point == by_comma).any() and (larger[differs] % 10 == 0).any():
-        mark = "." if (by_point > by_comma).any() else ","
-        return Reading(by_point if mark == "." else by_comma, mark)
-    return reading
+    mark, grouped = (
+        (".", by_point) if np.nansum(abs(by_point)) > np.nansum(abs(by_comma)) else (",", by_comma)
+    )
+    bare = by_point == by_comma
+    return Reading(grouped, mark) if bare.any() and (grouped[~bare] % 10 == 0).any() else reading
 
 
 def _number(cell: Any, decimal: str) -> float:
@@ -120,6 +119,11 @@ def read_dates(cells: Sequence[Any], usual: str | None = None) -> Reading:
         swapped = [None if found[2] == "." else _to_iso(found, 3, 1) for found in local.values()]
         month_first[at] = _days(swapped, "ISO8601")
     return _choose({DAY_FIRST: day_first, MONTH_FIRST: month_first}, usual)
+
+
+def is_local_date(cell: object) -> bool:
+    """Whether a cell is written like 01/02/2024, where the order of day and month is a convention."""
+    return _LOCAL_DATE.fullmatch(fold(cell)) is not None
 
 
 def _to_iso(found: re.Match[str], day: int, month: int) -> str | None:

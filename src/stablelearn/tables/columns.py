@@ -16,6 +16,11 @@ NUMBER, FLAG, DATE, BOOLEAN, CATEGORY = "number", "flag", "date", "boolean", "ca
 ID, CONSTANT, ALL_GAPS, FREE_TEXT, NESTED = "id", "constant", "all gaps", "free text", "nested values"
 LEFT_OUT = frozenset({ID, CONSTANT, ALL_GAPS, FREE_TEXT, NESTED})
 
+# Keys of a frame's `attrs`, where a file's reader records its notation; None if the file leaves it open.
+DECIMAL, DATE_ORDER = "decimal", "date_order"
+_SETTLE_NUMBER = "may have a decimal mark or a thousands separator. Say which with --decimal point or comma"
+_SETTLE_DATE = "may be day-first or month-first. Say which with --date-order, or write dates as 2024-01-31"
+
 MIN_ID_ROWS = 20
 FEW_LEVELS = 20
 # Independent draws would repeat a value this often on average; none at all then has a chance of 1 in 20,000.
@@ -59,15 +64,15 @@ class Column:
         return np.append(values, np.nan)[rows]
 
     def _measurements(self, series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> cells.Reading:
+        # What the whole file shows comes before what the training table showed.
         if self.kind == DATE:
-            reading = cells.read_dates(distinct, self.notation)
+            reading = cells.read_dates(distinct, series.attrs.get(DATE_ORDER) or self.notation)
         else:
-            reading = cells.read_numbers(distinct, self.notation or ".")
+            usual = series.attrs.get(DECIMAL) or self.notation
+            reading = cells.read_numbers(distinct, usual if DECIMAL in series.attrs else usual or ".")
         if reading.doubt is not None:
-            raise ValueError(
-                f"{_describe(series, rows, distinct, reading.doubt, self.kind)}, which may be day-first "
-                "or month-first. Write dates as 2024-01-31, or pass --date-order on the command line."
-            )
+            problem = _describe(series, rows, distinct, reading.doubt, self.kind)
+            raise ValueError(f"{problem}, which {_SETTLE_DATE if self.kind == DATE else _SETTLE_NUMBER}.")
         for at in np.flatnonzero(~np.isfinite(reading.values)):
             text = fold(distinct[at])
             if self.kind == FLAG and text in TRUTH:

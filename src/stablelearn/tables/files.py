@@ -1,0 +1,214 @@
+"""Read a user's table from a CSV, TSV, xlsx or Parquet file, whole or in batches."""
+
+import csv
+import errno
+import glob
+import os
+from collections.abc import Callable, Collection, Iterator
+from itertools import repeat, takewhile
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from stablelearn.progress import track
+from stablelearn.tables import layout
+from stablelearn.tables.cells import fold, is_local_date, read_dates
+from stablelearn.tables.columns import DATE_ORDER
+from stablelearn.tables.delimited import delimited_batches
+
+_SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_VECTOR_ROWS = 2048  # DuckDB hands out rows in vectors of this size
+_MARKS = {"point": ".", "comma": ",", None: None}
+
+
+def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
+    """Read a CSV, TSV, xlsx or Parquet file, or a folder of Parquet files, as the command line does.
+
+    Parameters
+    ----------
+    path : path-like
+        The file. Its separator, encoding, title rows and blank rows are found without help.
+    **options
+        `verbatim`, `encoding`, `decimal`, `date_order` and `sheet`, as for `read_batches`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by the file's line or row numbers. Cells such as "1.234,5" stay text, for a model's schema
+        to read.
+    """
+    return _join(list(read_batches(path, **options)))
+
+
+def read_sample(path: str | os.PathLike[str], size: int, **options: Any) -> tuple[pd.DataFrame, int]:
+    """At most `size` rows drawn evenly from the whole file, in bounded memory, and the file's row count."""
+    rng = np.random.default_rng(0)
+    kept: list[pd.DataFrame] = []
+    tickets, n_rows = np.empty(0), 0
+    for batch in read_batches(path, **options):
+        n_rows += len(batch)
+        drawn = rng.random(len(batch))
+        if len(tickets) == size:
+            wins = drawn < tickets.max()
+            batch, drawn = batch[wins], drawn[wins]
+        kept.append(batch)
+        tickets = np.concatenate([tickets, drawn])
+        if len(tickets) > size:
+            rows = np.sort(np.argpartition(tickets, size)[:size])
+            kept, tickets = [_join(kept).iloc[rows]], tickets[rows]
+    return _join(kept), n_rows
+
+
+def _join(batches: list[pd.DataFrame]) -> pd.DataFrame:
+    if len(batches) == 1:
+        return batches[0]
+    table = pd.concat(batches)
+    table.attrs = batches[-1].attrs
+    return table
+
+
+def read_batches(
+    path: str | os.PathLike[str],
+    *,
+    verbatim: Collection[str] = (),
+    encoding: str | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    sheet: str | None = None,
+) -> Iterator[pd.DataFrame]:
+    """The rows of a table in batches of bounded size. A table without rows is an error.
+
+    Parameters
+    ----------
+    path : path-like
+        A CSV, TSV, xlsx or Parquet file, or a folder of Parquet files.
+    verbatim : collection of str
+        Columns of a text file to keep exactly as written, such as ids and labels.
+    encoding : str, optional
+        Of a text file that is not UTF-8, UTF-16 or Windows-1252.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, where the cells do not show it.
+    date_order : {"day-first", "month-first"}, optional
+        How to read 01/02/2024, where no date in the file shows it.
+    sheet : str, optional
+        The sheet of a workbook; the first by default.
+    """
+    file = Path(path)
+    if not file.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    wanted = {fold(name) for name in verbatim}
+    order: str | None = date_order
+    n_rows = 0
+    try:
+        for batch in _batches(file, lambda name: fold(name) in wanted, encoding, _MARKS[decimal], sheet):
+            if len(batch):
+                n_rows += len(batch)
+                if order := order or _date_order(batch):
+                    batch.attrs[DATE_ORDER] = order
+                yield batch
+        if not n_rows:
+            raise ValueError("it has no rows of data")
+    except UnicodeError as error:
+        raise ValueError(
+            f"Cannot read {path} as {getattr(error, 'encoding', encoding)}. Name its encoding with "
+            "--encoding, such as --encoding cp1252."
+        ) from None
+    except (ValueError, LookupError, csv.Error) as error:
+        raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
+
+
+def parquet_files(path: Path) -> list[Path]:
+    """The Parquet files that `path` stands for: itself, or those under it, in order of name."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file for file in files if file.suffix.lower() in _PARQUET_SUFFIXES and file.is_file()]
+
+
+def _batches(
+    path: Path,
+    is_verbatim: Callable[[str], bool],
+    encoding: str | None,
+    decimal: str | None,
+    sheet: str | None,
+) -> Iterator[pd.DataFrame]:
+    if files := parquet_files(path):
+        return _parquet_batches(files, path.name)
+    if not path.is_file():
+        raise ValueError("it is neither an ordinary file nor a folder of Parquet files")
+    if path.suffix.lower() in _SHEET_SUFFIXES:
+        return iter([_read_sheet(path, sheet)])
+    return delimited_batches(path, is_verbatim, encoding, decimal)
+
+
+def _connect() -> Any:
+    """A DuckDB connection that never downloads anything and draws no progress bar of its own."""
+    import duckdb
+
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def _parquet_batches(files: list[Path], title: str) -> Iterator[pd.DataFrame]:
+    import duckdb
+
+    try:
+        with _connect() as connection:
+            source = "FROM read_parquet(?, union_by_name = true)"
+            paths = [[glob.escape(str(file)) for file in files]]
+            (n_rows,) = connection.execute(f"SELECT count(*) {source}", paths).fetchone()
+            result = connection.execute(source, paths)
+            names = [name for name, *_ in result.description if not name.startswith("__index_level_")]
+            n_vectors = layout.batch_rows(len(names)) // _VECTOR_ROWS + 1
+            chunks = map(result.fetch_df_chunk, repeat(n_vectors))
+            first = 1
+            for chunk in track(
+                takewhile(len, chunks), f"Reading {title}", n_rows // (n_vectors * _VECTOR_ROWS) + 1
+            ):
+                chunk.index = pd.RangeIndex(first, first + len(chunk), name="row")
+                first += len(chunk)
+                yield chunk[names]
+    except duckdb.Error as error:
+        raise ValueError(f"it is damaged, or not Parquet ({str(error).splitlines()[0]})") from None
+
+
+def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path)
+        if sheet is not None and sheet not in book.sheet_names:
+            raise ValueError(f"it has no sheet {sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
+        top = book.load_sheet(
+            sheet or 0, header_row=None, skip_rows=0, n_rows=layout.TOP_ROWS, dtypes="string"
+        )
+        if not top.width:
+            raise ValueError("it is empty")
+        with _connect() as connection:
+            rows = [[cell or "" for cell in row] for row in connection.from_arrow(top).fetchall()]
+            header = layout.find_header(rows)
+            names = layout.column_names(rows[header], rows[header + 1 :])
+            body = book.load_sheet(sheet or 0, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
+            table = connection.from_arrow(body).df()
+    except fastexcel.FastExcelError as error:
+        raise ValueError(f"it is damaged, or not a workbook ({str(error).splitlines()[0]})") from None
+    table = table.iloc[:, list(names)].set_axis(list(names.values()), axis=1)
+    table.index = pd.RangeIndex(header + 2, header + 2 + len(table), name="row")
+    # A workbook holds every number as a float, but an id or a label of 7 must not come back as 7.0.
+    whole = [name for name, cells in table.select_dtypes(float).items() if _is_whole(cells.dropna())]
+    return layout.data_rows(table.astype(dict.fromkeys(whole, "Int64")))
+
+
+def _is_whole(values: pd.Series) -> bool:
+    return bool(((values % 1 == 0) & (values.abs() < 2**53)).all())
+
+
+def _date_order(batch: pd.DataFrame) -> str | None:
+    """The order of day and month that any column of the batch proves."""
+    for name, dtype in batch.dtypes.items():
+        if dtype.kind == "O" and any(is_local_date(cell) for cell in batch[name].head(20).tolist()):
+            if order := read_dates(batch[name].dropna().unique().tolist()).notation:
+                return order
+    return None
