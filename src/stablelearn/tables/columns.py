@@ -52,10 +52,7 @@ class Column:
             return cells.days_since_1970(series)
         if self.kind == NUMBER and kind == "m":
             return np.asarray(series / pd.Timedelta(days=1), dtype=float)
-        try:
-            rows, distinct = factorize(series)
-        except TypeError:
-            rows, distinct = factorize(series.map(str, na_action="ignore"))
+        rows, distinct = factorize(series)
         if self.kind in (BOOLEAN, CATEGORY):
             codes = TRUTH if self.kind == BOOLEAN else self._codes
             values = np.array([codes.get(level_key(cell), np.nan) for cell in distinct], dtype=float)
@@ -85,7 +82,10 @@ class Column:
 
 def factorize(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's position among the distinct cells, -1 for a gap, and those cells."""
-    rows, distinct = pd.factorize(series.array if len(series) > 100 else series.to_numpy(dtype=object))
+    try:
+        rows, distinct = pd.factorize(series.array if len(series) > 100 else series.to_numpy(dtype=object))
+    except (TypeError, NotImplementedError):  # lists and dicts cannot be hashed
+        rows, distinct = pd.factorize(series.map(str, na_action="ignore").to_numpy(dtype=object))
     return rows, distinct.tolist()
 
 
@@ -138,9 +138,8 @@ def infer_column(series: pd.Series) -> Column:
     """What a column of anything but plain numbers is."""
     if series.dtype.kind in "mM":
         return _infer_measurement(Column(DATE if series.dtype.kind == "M" else NUMBER), series)
-    try:
-        rows, distinct = factorize(series)
-    except TypeError:
+    rows, distinct = factorize(series)
+    if isinstance(series.iloc[int(np.argmax(rows >= 0))], list | dict | set | np.ndarray):
         return Column(NESTED)
     counts = np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
     keys = [level_key(cell) for cell in distinct]

@@ -1,4 +1,4 @@
-"""Turn a file's target column into labels, spelled as the user spelled them."""
+"""Turn a file's target or environment column into labels, spelled as the user spelled them."""
 
 import re
 
@@ -12,34 +12,39 @@ _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
 def read_labels(column: pd.Series) -> pd.Series:
-    """The labels of a column, where "Yes", "yes " and "YES" all take the commonest of those spellings."""
-    rows, distinct = factorize(column)
-    keys = [_label_key(cell) for cell in distinct]
-    if (missing := np.array([*(key in GAPS for key in keys), True])[rows]).any():
+    """The classes of a target column. A gap or a fraction among them is an error."""
+    labels = one_spelling(column)
+    if (missing := labels.isna().to_numpy()).any():
         others = f" and {missing.sum() - 1:,} more" if missing.sum() > 1 else ""
         raise ValueError(
             f"The label {column.name!r} is missing in {place(column.index, int(missing.argmax()))}{others}. "
             "Fill it in or remove the row."
         )
-    values = read_numbers(distinct).values
-    if not np.isnan(values).any() and (values % 1 != 0).any():
+    classes = labels.unique().tolist()
+    values = read_numbers(classes).values
+    if not np.isnan(values).any() and (fractional := values % 1 != 0).any():
         raise ValueError(
-            f"The target {column.name!r} is continuous (it holds {distinct[np.argmax(values % 1 != 0)]}), "
+            f"The target {column.name!r} is continuous (it holds {classes[fractional.argmax()]}), "
             "and a classifier needs classes. Cut it into bands first."
         )
+    return labels
+
+
+def one_spelling(column: pd.Series) -> pd.Series:
+    """The column, where "Yes", "yes " and "YES" all take the commonest of them, and whole numbers are int."""
+    rows, distinct = factorize(column)
+    keys = [_label_key(cell) for cell in distinct]
+    counts = np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
     spellings: dict[str, object] = {}
-    for at in np.argsort(-np.bincount(rows), kind="stable"):
-        spellings.setdefault(
-            keys[at], distinct[at].strip() if isinstance(distinct[at], str) else distinct[at]
-        )
-    labels = [spellings[key] for key in keys]
-    if all(_INTEGER.fullmatch(str(label)) for label in labels):
-        classes = np.array([int(str(label)) for label in labels])
-    elif column.dtype.kind in "bf":
-        classes = np.array(labels)
-    else:
-        classes = np.array([str(label) for label in labels], dtype=object)
-    return pd.Series(classes[rows], index=column.index, name=column.name)
+    for at in np.argsort(-counts, kind="stable"):
+        if keys[at] not in GAPS:
+            spellings.setdefault(keys[at], distinct[at])
+    if column.dtype.kind not in "biuf":
+        texts = {key: str(cell).strip() for key, cell in spellings.items()}
+        is_whole = all(_INTEGER.fullmatch(text) for text in texts.values())
+        spellings = {key: int(text) if is_whole else text for key, text in texts.items()}
+    labels = np.array([*(spellings.get(key) for key in keys), None], dtype=object)[rows]
+    return pd.Series(labels, index=column.index, name=column.name).infer_objects()
 
 
 def _label_key(cell: object) -> str:

@@ -1,0 +1,120 @@
+"""`stablelearn predict`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import stablelearn
+from stablelearn.cli.options import AS_FOUND, Names, Reading, Switch, check_destination, named_columns
+from stablelearn.cli.terminal import note
+from stablelearn.output import replacing
+from stablelearn.progress import track, watching
+
+
+def predict(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    output: Path | None = None,
+    keep: Names = (),
+    adapt: Switch = False,
+    manipulated: Names = (),
+    scheduler: str | None = None,
+    json: Switch = False,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Write a prediction and each class's probability for every row, in order.
+
+    Parameters
+    ----------
+    model
+        A file that fit wrote.
+    data
+        A table or a folder, as for fit. Text and Parquet files of any size are streamed.
+    output
+        The .csv or .tsv file to write; standard output by default.
+    keep
+        Columns to copy to the output, such as an id.
+    adapt
+        First find what broke in these rows, and adjust the model to it.
+    manipulated
+        Columns that you know were manipulated in these rows.
+    scheduler
+        Predict Parquet on the Dask scheduler at this address.
+    json
+        Write JSON Lines in place of CSV.
+    """
+    check_destination(output, model, data)
+    suffix = output.suffix.lower() if output else ""
+    if suffix in (".parquet", ".xlsx"):
+        raise ValueError(f"predict writes CSV, TSV or JSON Lines, not {suffix}. Name a .csv file.")
+    from stablelearn.cli import inputs
+    from stablelearn.tables.writing import csv_text, json_lines
+
+    fitted = stablelearn.load(model)
+    options = {}
+    if adapt or manipulated:
+        classifier = inputs.stable_classifier(fitted, model, "--adapt" if adapt else "--manipulated")
+        if manipulated:
+            options["manipulated"] = named_columns(classifier.schema_.names, manipulated)
+        if adapt:
+            fitted.adapt(inputs.rows_to_judge(fitted, data, reading)[0])
+            note(classifier.adaptation_.summary)
+
+    with ExitStack() as stack:
+        file = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
+        if file.isatty():
+            stack.enter_context(watching(None))
+        n_rows = 0
+        for scores in _score_batches(fitted, data, keep, scheduler, reading, options):
+            separator = "\t" if suffix == ".tsv" else ","
+            text = json_lines(scores) if json else csv_text(scores, separator, header=not n_rows)
+            file.write(text.encode(errors="backslashreplace"))
+            n_rows += len(scores)
+    if output:
+        note(f"Wrote {n_rows:,} predictions to {output}.")
+
+
+def _score_batches(
+    model: Any,
+    data: Path,
+    keep: Sequence[str],
+    scheduler: str | None,
+    reading: Reading,
+    options: dict[str, Any],
+) -> Iterator[Any]:
+    from stablelearn.cli import inputs
+    from stablelearn.tables.files import read_batches
+
+    if inputs.takes_images(model):
+        images = inputs.image_table(data)
+        yield _scores(images, model, ["path", *keep], options)
+    elif scheduler:
+        with inputs.on_cluster(data, scheduler) as table:
+            parts = inputs.computed_in_order(table, _scores, model, keep, options)
+            yield from filter(len, track(parts, "Predicting", table.npartitions))
+    else:
+        verbatim = [*keep, *",".join(keep).split(",")]
+        for batch in read_batches(data, verbatim=verbatim, **vars(reading)):
+            yield _scores(batch, model, keep, options)
+
+
+def _scores(batch: Any, model: Any, keep: Sequence[str], options: dict[str, Any]) -> Any:
+    from stablelearn.cli.inputs import takes_images
+
+    scores = batch[named_columns(batch, keep)]
+    if not len(batch):
+        return scores
+    rows = batch["path"] if takes_images(model) else batch
+    if not takes_images(model) and not model.schema_.by_name:
+        # A model fitted on an array knows its columns by position alone.
+        rows = batch.drop(columns=scores.columns)
+    probabilities = model.predict_proba(rows, **options)
+    added = {"prediction": model.classes_[probabilities.argmax(axis=1)]}
+    added |= {f"probability_{label}": probabilities[:, k] for k, label in enumerate(model.classes_)}
+    if clash := [name for name in added if name in scores]:
+        raise ValueError(f"--keep cannot copy {clash[0]!r}, because the output has a column of that name.")
+    return scores.assign(**added)
