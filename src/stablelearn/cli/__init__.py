@@ -26,7 +26,6 @@ app = App(
     name="stablelearn",
     help="Classification that stays accurate when the data shifts. Start with: stablelearn demo",
     version=__version__,
-    help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_int_as_exit_code_else_zero",
     suppress_keyboard_interrupt=False,

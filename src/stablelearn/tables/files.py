@@ -4,6 +4,7 @@ import csv
 import errno
 import glob
 import os
+import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import repeat, takewhile
 from pathlib import Path
@@ -121,9 +122,10 @@ def read_batches(
 
 
 def parquet_files(path: Path) -> list[Path]:
-    """The Parquet files that `path` stands for: itself, or those under it, in order of name."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [file for file in files if file.suffix.lower() in _PARQUET_SUFFIXES and file.is_file()]
+    """The Parquet files that `path` stands for: itself, or those under it, with part.2 before part.10."""
+    found = path.rglob("[!._]*") if path.is_dir() else [path]
+    files = [file for file in found if file.suffix.lower() in _PARQUET_SUFFIXES and file.is_file()]
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
 def _batches(

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from statistics import median_high
 
 import numpy as np
 import pandas as pd
@@ -26,9 +27,9 @@ def batch_rows(n_columns: int) -> int:
 def find_header(rows: Sequence[Sequence[str]]) -> int:
     """The position of the row of column names among a sheet's first rows."""
     filled = [{j for j, cell in enumerate(row) if cell.strip()} for row in rows[:TOP_ROWS]]
-    width = max(map(len, filled), default=0)
-    if not width:
+    if not any(filled):
         raise ValueError("it is empty")
+    width = median_high([len(columns) for columns in filled if len(columns) > 1] or [1])
     # The first column may go unnamed: that is how pandas and R write their row labels.
     wide = [at for at, columns in enumerate(filled) if len(columns | {0}) > width / 2 and columns]
     wide = [at for at in wide if width == 1 or filled[at] != {0}]

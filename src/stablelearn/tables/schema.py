@@ -64,7 +64,7 @@ class Schema:
         if not frame.columns.is_unique:
             twice = frame.columns[frame.columns.duplicated()][0]
             raise ValueError(f"Two columns are named {twice!r}. Rename one of them.")
-        plain = _has_kind(frame, "iuf" if by_name else "biuf")
+        plain = _has_kind(frame, "iuf" if by_name or X.dtype == object else "biuf")
         numeric = np.flatnonzero(plain)
         kinds = np.empty(len(names), dtype=object)
         if numeric.size:

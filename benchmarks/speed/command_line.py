@@ -1,0 +1,175 @@
+"""Start-up, reading files, the model file, and each command from a user's shell."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import stablelearn
+from benchmarks.timing import Comparison, seconds
+from stablelearn.tables.schema import Schema
+
+IMPORTS = "import sklearn, pandas, lightgbm"
+SCRIPT = "pandas and LightGBM script"
+PLAIN_FIT = """
+import pickle, sys, lightgbm, pandas
+table = pandas.read_csv(sys.argv[1], dtype={"city": "category", "plan": "category"})
+y = table.pop("label")
+pickle.dump(lightgbm.LGBMClassifier(verbose=-1).fit(table, y), open(sys.argv[2], "wb"))
+"""
+PLAIN_PREDICT = """
+import pickle, sys, pandas
+model = pickle.load(open(sys.argv[2], "rb"))
+table = pandas.read_csv(sys.argv[1], dtype={"city": "category", "plan": "category"})
+scores = pandas.DataFrame(model.predict_proba(table.drop(columns="label")))
+scores.assign(prediction=model.classes_[scores.to_numpy().argmax(axis=1)]).to_csv(sys.argv[3], index=False)
+"""
+# A child's peak memory starts from its parent's, so a small process stands between it and us.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+"""
+
+
+def table(n_rows: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(n_rows, 8)).round(4)).add_prefix("x")
+    label = frame["x0"] - frame["x1"] + rng.logistic(size=n_rows) > 0
+    return frame.assign(
+        echo=rng.poisson(1 + 2 * label),
+        city=rng.choice([f"city {k}" for k in range(30)], n_rows),
+        plan=rng.choice(["basic", "plus", "full"], n_rows),
+        label=np.where(label, "yes", "no"),
+    )
+
+
+def python(*arguments: object, **environment: str) -> str:
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, check=True, capture_output=True, text=True, env=os.environ | environment
+    ).stdout
+
+
+def command(*arguments: object, **environment: str) -> str:
+    return python("-m", "stablelearn", *arguments, **environment)
+
+
+def comparisons(quick: bool) -> Iterator[Comparison]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        n_rows = 2_000 if quick else 1_000_000
+        table(1_000).to_csv(folder / "small.csv", index=False)
+        table(n_rows).to_csv(folder / "large.csv", index=False)
+        yield from start_up(folder, quick)
+        yield from reading(folder, n_rows)
+        yield from one_row(folder)
+        yield from large_files(folder, n_rows)
+
+
+def start_up(folder: Path, quick: bool) -> Iterator[Comparison]:
+    time = partial(seconds, repeats=1 if quick else 3, budget=10)
+    bare = time(lambda: python("-c", "import cyclopts"))
+    yield Comparison("`--help`", time(lambda: command("--help")), "`import cyclopts`", bare, 5)
+
+    imports = time(lambda: python("-c", IMPORTS))
+    fit = partial(
+        command, "fit", folder / "small.csv", "--target", "label", "--output", folder / "small.model"
+    )
+    if not quick:
+        first = seconds(lambda: fit(NUMBA_CACHE_DIR=str(folder / "kernels")), repeats=1)
+        yield Comparison("`fit`, 1,000 rows, first run ever", first, f"`{IMPORTS}`", imports)
+    yield Comparison("`fit`, 1,000 rows", time(fit), f"`{IMPORTS}`", imports, 2)
+    if quick:
+        return
+    others = {f"fit --method {m}": partial(fit, "--method", m) for m in ("crlr", "crlvq", "two-step")}
+    for name in ("predict", "check"):
+        others[name] = partial(command, name, folder / "stable.model", folder / "small.csv")
+    others["audit"] = partial(command, "audit", folder / "small.csv", "--target", "label")
+    (folder / "small.model").rename(folder / "stable.model")
+    for name, run in others.items():
+        limit = 2 if name.startswith("fit") else None
+        yield Comparison(f"`{name}`, 1,000 rows", seconds(run, 2, 8), f"`{IMPORTS}`", imports, limit)
+    yield Comparison("`demo`", seconds(lambda: command("demo"), 1), f"`{IMPORTS}`", imports)
+
+
+def reading(folder: Path, n_rows: int) -> Iterator[Comparison]:
+    def encoded(path: Path) -> np.ndarray:
+        frame = stablelearn.read_table(path)
+        return Schema.infer(frame.head(200_000)).encode(frame)
+
+    path = folder / "large.csv"
+    plain = seconds(lambda: pd.read_csv(path))
+    ours = seconds(lambda: stablelearn.read_table(path))
+    yield Comparison(f"read a CSV, {n_rows:,} x 12", ours, "`pandas.read_csv`", plain, 2)
+    yield Comparison(
+        "read it, infer the schema, encode", seconds(lambda: encoded(path)), "`pandas.read_csv`", plain
+    )
+
+
+def pipeline() -> Pipeline:
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    levels = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")), remainder=levels
+    )
+    return make_pipeline(columns, LogisticRegression())
+
+
+def one_row(folder: Path) -> Iterator[Comparison]:
+    frame = table(2_000)
+    y = frame.pop("label")
+    tasks = {
+        "mixed frame": (frame, pipeline()),
+        "array": (
+            frame.select_dtypes("number").to_numpy(),
+            make_pipeline(StandardScaler(), LogisticRegression()),
+        ),
+    }
+    for kind, (X, rival) in tasks.items():
+        baseline = seconds(partial(rival.fit(X, y).predict_proba, X[:1]), repeats=100)
+        for name in ("CRLRClassifier", "CRLVQClassifier", "TwoStepClassifier", "StableClassifier"):
+            model = getattr(stablelearn, name)().fit(X, y)
+            ours = seconds(partial(model.predict_proba, X[:1]), repeats=100)
+            yield Comparison(f"predict one row, {name}, {kind}", ours, "logistic pipeline", baseline, 2)
+
+    def saved() -> None:
+        stablelearn.save(model, folder / "saved.model")
+        stablelearn.load(folder / "saved.model")
+
+    def pickled() -> None:
+        (folder / "saved.pickle").write_bytes(pickle.dumps(model))
+        pickle.loads((folder / "saved.pickle").read_bytes())
+
+    yield Comparison("`save` and `load`, StableClassifier", seconds(saved), "pickle", seconds(pickled))
+
+
+def large_files(folder: Path, n_rows: int) -> Iterator[Comparison]:
+    large, model, scores = folder / "large.csv", folder / "large.model", folder / "scores.csv"
+    once = partial(seconds, repeats=1)
+    ours = once(lambda: command("fit", large, "--target", "label", "--output", model))
+    plain = once(lambda: python("-c", PLAIN_FIT, large, folder / "plain.pickle"))
+    yield Comparison(f"`fit`, {n_rows:,} rows", ours, SCRIPT, plain)
+    ours = once(lambda: command("predict", model, large, "--output", scores))
+    plain = once(lambda: python("-c", PLAIN_PREDICT, large, folder / "plain.pickle", scores))
+    yield Comparison(f"`predict`, {n_rows:,} rows", ours, SCRIPT, plain)
+
+    header, rows = large.read_bytes().split(b"\n", 1)
+    with (folder / "huge.csv").open("wb") as huge:
+        huge.writelines([header, b"\n", *[rows] * 10])
+    predict = [sys.executable, "-m", "stablelearn", "predict", model]
+    peaks = [float(python("-c", PEAK, *predict, path, "--output", scores)) for path in (huge.name, large)]
+    job = f"peak memory of `predict`, {10 * n_rows:,} rows"
+    yield Comparison(job, peaks[0], f"the same on {n_rows:,} rows", peaks[1], 1.5, "MiB")
