@@ -1,0 +1,1 @@
+"""Learning vector quantization with relevances: the kernel, its schedule, and calibration."""
