@@ -11,7 +11,8 @@ A gap (NaN) adds no distance, is no partner, and leaves its own prototype value 
 """
 
 import numpy as np
-from numba import njit
+
+from stablelearn.compiling import compiled
 
 # Up to this width, trying every pair in vector registers beats the linear sweep and its branches.
 MOST_PAIRED_COLUMNS = 160
@@ -19,7 +20,7 @@ MOST_PAIRED_COLUMNS = 160
 _ROWS_AHEAD = 16
 
 # These flags let sums vectorise. The others would assume that there are no gaps.
-_compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_compiled = compiled(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @_compiled

@@ -1,0 +1,138 @@
+"""Visual words and a classifier of tables, as one model."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from stablelearn.tables.targets import encode_labels
+from stablelearn.vision.images import as_images
+from stablelearn.vision.words import VisualWords
+
+
+def word_features(counts: np.ndarray) -> pd.DataFrame:
+    """The square roots of word counts, whose variance no longer grows with their mean."""
+    return pd.DataFrame(np.sqrt(counts, dtype=float)).add_prefix("word_")
+
+
+def word_effects(classifier: Any, mean: np.ndarray, spread: np.ndarray, label: Hashable) -> np.ndarray:
+    """How much each word raises the log-odds of `label` in an average image, over two standard deviations."""
+    classes = classifier.classes_.tolist()
+    if label not in classes:
+        raise ValueError(f"There is no class {label!r}. The classes are {classes}.")
+
+    def log_odds(features: np.ndarray) -> np.ndarray:
+        chances = classifier.predict_proba(word_features(np.maximum(features, 0) ** 2))
+        return logit(np.clip(chances[:, classes.index(label)], 1e-15, 1 - 1e-15))
+
+    return log_odds(mean + np.diag(spread)) - log_odds(mean - np.diag(spread))
+
+
+def _classifier_has(method: str) -> Callable[[Any], bool]:
+    def check(self: Any) -> bool:
+        classifier = getattr(self, "classifier_", self.classifier)
+        return classifier is None or hasattr(classifier, method)
+
+    return check
+
+
+class ImageClassifier(ClassifierMixin, BaseEstimator):
+    """Classify images by the square roots of their counts of visual words.
+
+    Parameters
+    ----------
+    classifier : estimator, optional
+        Any classifier of tables. The default is `StableClassifier`.
+    words : VisualWords, optional
+        The default is ``VisualWords()``.
+
+    Attributes
+    ----------
+    classifier_ : estimator
+        The fitted classifier, whose columns are ``word_0``, ``word_1`` and so on.
+    words_ : VisualWords
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    def __init__(self, classifier: Any = None, words: VisualWords | None = None) -> None:
+        self.classifier = classifier
+        self.words = words
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, environment: Any = None) -> Self:
+        """Learn the words, and then the classifier.
+
+        Parameters
+        ----------
+        X : sequence of paths or arrays
+            The images.
+        y : array-like of shape (n_images,)
+        sample_weight : array-like of shape (n_images,), optional
+        environment : array-like of shape (n_images,), optional
+            Each image's context, such as grass or snow, for a `StableClassifier`.
+        """
+        images = as_images(X)
+        # Refuse bad labels before the long work.
+        check_consistent_length(images, encode_labels(y)[1], sample_weight, environment)
+        if self.classifier is None:
+            from stablelearn.classifiers.stable import StableClassifier
+
+            classifier = StableClassifier()
+        else:
+            classifier = clone(self.classifier)
+        words = VisualWords() if self.words is None else clone(self.words)
+        features = word_features(np.asarray(words.fit_transform(images)))
+        extras = {"sample_weight": sample_weight, "environment": environment}
+        classifier.fit(features, y, **{name: value for name, value in extras.items() if value is not None})
+        self.words_, self.classifier_, self.classes_ = words, classifier, classifier.classes_
+        self.word_mean_, self.word_spread_ = features.mean().to_numpy(), features.std().to_numpy()
+        return self
+
+    def predict(self, X: Any, **options: Any) -> np.ndarray:
+        """Each image's most probable class. `options` go to the classifier."""
+        features = self._features(X)
+        return self.classifier_.predict(features, **options)
+
+    @available_if(_classifier_has("predict_proba"))
+    def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
+        """Each image's probability of each class. `options` go to the classifier."""
+        features = self._features(X)
+        return self.classifier_.predict_proba(features, **options)
+
+    @available_if(_classifier_has("check"))
+    def check(self, X: Any) -> pd.DataFrame:
+        """Which words have broken in new, unlabelled images. See `StableClassifier.check`."""
+        features = self._features(X)
+        return self.classifier_.check(features)
+
+    @available_if(_classifier_has("adapt"))
+    def adapt(self, X: Any) -> Self:
+        """Adjust to new, unlabelled images. See `StableClassifier.adapt`."""
+        features = self._features(X)
+        self.classifier_.adapt(features)
+        return self
+
+    @property
+    def importances_(self) -> pd.Series:
+        return self.classifier_.importances_
+
+    def top_words(self, label: Hashable, n_words: int = 5) -> np.ndarray:
+        """The numbers of the words that do most to raise the odds of a class, strongest first."""
+        check_is_fitted(self)
+        effects = word_effects(self.classifier_, self.word_mean_, self.word_spread_, label)
+        top = np.argsort(-effects, kind="stable")[:n_words]
+        return top[effects[top] > 0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        return tags
+
+    def _features(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        return word_features(np.asarray(self.words_.transform(X)))

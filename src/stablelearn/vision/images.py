@@ -1,0 +1,113 @@
+"""Find images in a folder, and decode them as a viewer would show them."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageOps
+
+# HEIC cannot be decoded, but is listed so that such photographs are named in an error and not passed over.
+SUFFIXES = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)
+
+
+def read_image_folder(folder: str | os.PathLike) -> pd.DataFrame:
+    """List the images under a folder laid out as ``CLASS/`` or ``CLASS/CONTEXT/``.
+
+    Hidden files, and files whose suffix is not an image's, are passed over. Nothing is decoded yet.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per image, sorted by path, with the columns ``path``, ``label`` and ``context``. The last two
+        are the names of the first and second subfolder, and missing where the image lies in none.
+    """
+    root = Path(folder)
+    rows = [(str(path), *(*path.relative_to(root).parts[:-1], None, None)[:2]) for path in _walk(root, set())]
+    if not rows:
+        raise ValueError(f"{root} holds no images (JPEG, PNG, TIFF, WebP, AVIF, GIF or BMP).")
+    return pd.DataFrame(rows, columns=["path", "label", "context"])
+
+
+def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
+    # A link back to a folder above would list its images again and again.
+    if (real := folder.resolve()) in above:
+        return
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "__MACOSX")):
+            continue
+        if path.is_dir():
+            yield from _walk(path, above | {real})
+        elif SUFFIXES.fullmatch(path.suffix):
+            yield path
+
+
+def as_images(X: Any) -> list:
+    if isinstance(X, str | os.PathLike | Image.Image):
+        raise ValueError("Give a list of images. For a folder, give read_image_folder(folder)['path'].")
+    if hasattr(X, "columns"):
+        if len(X.columns) > 1 and "path" not in X.columns:
+            raise ValueError("A table of images needs a single column, or one named 'path'.")
+        X = X["path" if "path" in X.columns else X.columns[0]]
+    if not (images := list(X)):
+        raise ValueError("There are no images.")
+    return images
+
+
+def load(image: Any, mode: str, max_side: int) -> tuple[np.ndarray, float]:
+    """An upright, opaque 8-bit image in `mode` ("L" or "RGB") within `max_side`, and how much it shrank."""
+    if not isinstance(image, str | os.PathLike):
+        picture = image if isinstance(image, Image.Image) else _from_array(np.asarray(image))
+        return _normalized(picture, mode, max_side, max(picture.size))
+    try:
+        with Image.open(image) as picture:
+            side = max(picture.size)
+            # A JPEG can be decoded straight to a half, a quarter or an eighth of its size.
+            picture.draft(
+                mode, (max(picture.width * max_side // side, 1), max(picture.height * max_side // side, 1))
+            )
+            return _normalized(picture, mode, max_side, side)
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) / 1e6
+        raise ValueError(f"{image} is over the limit of {limit:.0f} million pixels. Shrink it.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or "it is damaged, or in a format that cannot be decoded"
+        raise ValueError(f"Cannot read the image {image}: {reason}.") from error
+
+
+def _from_array(pixels: np.ndarray) -> Image.Image:
+    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    if (
+        pixels.dtype.kind not in "biuf"
+        or pixels.ndim < 2
+        or pixels.shape[2:] not in [(), (3,), (4,)]
+        or not pixels.size
+    ):
+        raise ValueError(
+            f"An image must be a path, or grey, RGB or RGBA pixels, not an array of shape {pixels.shape}."
+        )
+    return Image.fromarray(_eight_bit(pixels))
+
+
+def _eight_bit(pixels: np.ndarray) -> np.ndarray:
+    """Values up to 1 or up to 255 keep their scale. Any others are stretched over the whole range."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+    low, high = min(pixels.min(), 0), pixels.max()
+    high = 1 if high <= 1 else max(high, 255)
+    return ((pixels - low) * (255 / (high - low))).round().astype(np.uint8)
+
+
+def _normalized(picture: Image.Image, mode: str, max_side: int, side: int) -> tuple[np.ndarray, float]:
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith(("I", "F")):
+        picture = Image.fromarray(_eight_bit(np.asarray(picture)))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    picture = picture.convert(mode)
+    picture.thumbnail((max_side, max_side))
+    return np.asarray(picture), side / max(picture.size)
