@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from stablelearn.tables.cells import read_numbers
 from stablelearn.tables.labels import read_labels
 from stablelearn.tables.schema import Schema
 
@@ -139,6 +140,16 @@ def test_any_spelling_gives_back_the_dates(dates, spelling):
     days = [(date - dt.date(1970, 1, 1)).days for date in dates]
     assert_array_equal(read([date.strftime(spelling) for date in dates]), days)
     assert_array_equal(read(dates), days)
+
+
+@seeded
+@given(
+    st.lists(st.from_regex(r"[-($]?[0-9]{0,4}([., ][0-9]{1,3}){0,5}[%)e]?[0-9]?", fullmatch=True), max_size=9)
+)
+def test_many_numbers_at_once_equal_a_few(texts):
+    for mark in ".,":
+        few, many = read_numbers(texts, mark), read_numbers(texts * 60, mark)
+        assert_array_equal(many.values, np.tile(few.values, 60))
 
 
 def test_an_ambiguous_date_is_refused_unless_training_settled_it():

@@ -38,6 +38,9 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _NOT_DIGITS = re.compile(r"\D")
+_TO_ONES = bytes.maketrans(b"023456789", b"1" * 9)
+_ALL_BUT_DIGITS = bytes(sorted(set(range(256)) - set(b"0123456789\n")))
+_SIMPLE_SHAPE = re.compile(r"[-+1.,'()%$€£\s]*")
 
 
 class Reading(NamedTuple):
@@ -72,12 +75,12 @@ def level_key(cell: object) -> str:
 
 def read_numbers(cells: Sequence[Any], usual: str | None = ".") -> Reading:
     """Read cells with the decimal mark that suits most of them, or with the `usual` one where both do."""
-    given = [cell if isinstance(cell, _NUMBER_TYPES) else fold(cell) for cell in cells]
-    by_point = np.array([_number(cell, ".") for cell in given], dtype=float)
-    by_comma = by_point.copy()
-    for at, cell in enumerate(given):
-        if isinstance(cell, str) and ("," in cell or "." in cell):
-            by_comma[at] = _number(cell, ",")
+    given = np.fromiter(cells, dtype=object)
+    is_number = np.array([isinstance(cell, _NUMBER_TYPES) for cell in cells], dtype=bool)
+    values = np.empty((len(cells), 2))
+    values[is_number] = given[is_number, None]
+    values[~is_number] = _both_ways(list(map(str, given[~is_number])))
+    by_point, by_comma = values.T
     reading = _choose({".": by_point, ",": by_comma}, usual)
     if reading.doubt is None:
         return reading
@@ -89,10 +92,43 @@ def read_numbers(cells: Sequence[Any], usual: str | None = ".") -> Reading:
     return Reading(grouped, mark) if bare.any() and (grouped[~bare] % 10 == 0).any() else reading
 
 
-def _number(cell: Any, decimal: str) -> float:
-    if not isinstance(cell, str):
-        return float(cell)
-    found = _NUMBER[decimal].fullmatch(cell)
+def _both_ways(texts: list[str]) -> np.ndarray:
+    """Each text's value with a decimal point and with a decimal comma, of shape (n, 2)."""
+    values = np.empty((len(texts), 2))
+    slow = np.ones(len(texts), dtype=bool)
+    joined = "\n".join(texts).encode(errors="replace")
+    if len(texts) > 50 and joined.count(b"\n") == len(texts) - 1:
+        # Texts that differ only in their digits, such as 1.234,50 and 9.876,25, are parsed once: each is its
+        # digits over the same signed power of ten. Up to 15 digits that quotient is exact.
+        rows, shapes = pd.factorize(np.array(joined.translate(_TO_ONES).split(b"\n"), dtype=object))
+        runs = b"0" + joined.translate(None, _ALL_BUT_DIGITS).replace(b"\n", b"\n0")
+        digits = np.array(list(map(float, runs.split(b"\n"))))
+        n_digits = np.array([min(shape.count(b"1"), 16) for shape in shapes])
+        is_simple = np.array([_SIMPLE_SHAPE.fullmatch(shape.decode()) is not None for shape in shapes])
+        is_simple &= (n_digits > 0) & (n_digits < 16)
+        divisors = np.full((len(shapes), 2, 2), np.nan)
+        for at in np.flatnonzero(is_simple):
+            divisors[at] = _divisors(shapes[at].decode())
+        starts_with_zero = digits < 10.0 ** (n_digits[rows] - 1)
+        values = digits[:, None] / divisors[rows, starts_with_zero.astype(int)]
+        slow = ~is_simple[rows]
+    for at in np.flatnonzero(slow):
+        text = fold(texts[at])
+        values[at] = _number(text, "."), _number(text, ",")
+    return values
+
+
+def _divisors(shape: str) -> np.ndarray:
+    """By first digit (not zero, zero) and decimal mark: what the digits of a text of this shape are over."""
+    examples = [shape, shape.replace("1", "0", 1) if shape.count("1") > 1 else shape]
+    ratios = [
+        [int(_NOT_DIGITS.sub("", text)) / _number(fold(text), mark) for mark in ".,"] for text in examples
+    ]
+    return np.sign(ratios) * 10 ** np.round(np.log10(np.abs(ratios)))
+
+
+def _number(text: str, decimal: str) -> float:
+    found = _NUMBER[decimal].fullmatch(text)
     if found is None:
         return np.nan
     bracket, sign, late_sign, whole, part, power, unit = found.groups("")

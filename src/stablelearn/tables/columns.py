@@ -27,7 +27,7 @@ FEW_LEVELS = 20
 TELLING_REPEATS = 10
 _PROBE_CELLS = 500
 _ID_NAME = re.compile(r"(?:^|[\W_])id$")
-_CODE = re.compile(r"[a-z]{1,2}-?\d[\d.]*|\d+[a-z]")
+_CODE = re.compile(r"[a-z]{1,2}-?\d[\d.]*")
 _BAND = re.compile(r"[<>]=? ?\d+|\d+ ?(?:\+|-\s?\d+|more|plus|or more)")
 
 
@@ -57,27 +57,38 @@ class Column:
             codes = TRUTH if self.kind == BOOLEAN else self._codes
             values = np.array([codes.get(level_key(cell), np.nan) for cell in distinct], dtype=float)
         else:
-            values = self._measurements(series, rows, distinct).values
+            values = self._checked(self._read(series, distinct), series, rows, distinct)
         return np.append(values, np.nan)[rows]
 
-    def _measurements(self, series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> cells.Reading:
+    def _read(self, series: pd.Series, distinct: list[Any]) -> cells.Reading:
         # What the whole file shows comes before what the training table showed.
         if self.kind == DATE:
-            reading = cells.read_dates(distinct, series.attrs.get(DATE_ORDER) or self.notation)
-        else:
-            usual = series.attrs.get(DECIMAL) or self.notation
-            reading = cells.read_numbers(distinct, usual if DECIMAL in series.attrs else usual or ".")
+            return cells.read_dates(distinct, series.attrs.get(DATE_ORDER) or self.notation)
+        usual = series.attrs.get(DECIMAL) or self.notation
+        return cells.read_numbers(distinct, usual if DECIMAL in series.attrs else usual or ".")
+
+    def _checked(
+        self, reading: cells.Reading, series: pd.Series, rows: np.ndarray, distinct: list[Any]
+    ) -> np.ndarray:
+        def describe(at: int) -> str:
+            what = "holds dates" if self.kind == DATE else "is numeric"
+            where = place(series.index, int(np.argmax(rows == at)))
+            return f"Column {series.name!r} {what}, but {where} holds {str(distinct[at])[:80]!r}"
+
         if reading.doubt is not None:
-            problem = _describe(series, rows, distinct, reading.doubt, self.kind)
-            raise ValueError(f"{problem}, which {_SETTLE_DATE if self.kind == DATE else _SETTLE_NUMBER}.")
-        for at in np.flatnonzero(~np.isfinite(reading.values)):
-            text = fold(distinct[at])
-            if self.kind == FLAG and text in TRUTH:
-                reading.values[at] = TRUTH[text]
-            elif text not in GAPS and text not in BLANKS:
-                problem = _describe(series, rows, distinct, at, self.kind)
-                raise ValueError(f"{problem}. Correct the cell or leave it empty.")
-        return reading
+            remedy = _SETTLE_DATE if self.kind == DATE else _SETTLE_NUMBER
+            raise ValueError(f"{describe(reading.doubt)}, which {remedy}.")
+        for at, text in _unread(reading.values, distinct).items():
+            if self.kind != FLAG or text not in TRUTH:
+                raise ValueError(f"{describe(at)}. Correct the cell or leave it empty.")
+            reading.values[at] = TRUTH[text]
+        return reading.values
+
+
+def _unread(values: np.ndarray, distinct: list[Any]) -> dict[int, str]:
+    """By position, the text of each cell that gave no finite value and is no gap either."""
+    texts = {at: fold(distinct[at]) for at in np.flatnonzero(~np.isfinite(values)).tolist()}
+    return {at: text for at, text in texts.items() if text not in GAPS and text not in BLANKS}
 
 
 def factorize(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -92,12 +103,6 @@ def factorize(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
 def place(index: pd.Index, row: int) -> str:
     """How the user finds a row: by the index, which is a file's line number when we read the file."""
     return f"{index.name if isinstance(index.name, str) else 'row'} {index[row]}"
-
-
-def _describe(series: pd.Series, rows: np.ndarray, distinct: list[Any], at: int, kind: str) -> str:
-    what = "holds dates" if kind == DATE else "is numeric"
-    where = place(series.index, int(np.argmax(rows == at)))
-    return f"Column {series.name!r} {what}, but {where} holds {str(distinct[at])[:80]!r}"
 
 
 def infer_numbers(X: np.ndarray, names: Sequence[Hashable]) -> list[str]:
@@ -137,63 +142,67 @@ def _is_running_number(values: np.ndarray, name: Hashable) -> bool:
 def infer_column(series: pd.Series) -> Column:
     """What a column of anything but plain numbers is."""
     if series.dtype.kind in "mM":
-        return _infer_measurement(Column(DATE if series.dtype.kind == "M" else NUMBER), series)
+        column = Column(DATE if series.dtype.kind == "M" else NUMBER)
+        return _refine(column, column.encode(series), series.name)
     rows, distinct = factorize(series)
     if isinstance(series.iloc[int(np.argmax(rows >= 0))], list | dict | set | np.ndarray):
         return Column(NESTED)
     counts = np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
-    keys = [level_key(cell) for cell in distinct]
+    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    is_truth = all(level_key(cell) in TRUTH or fold(cell) in GAPS for cell in distinct)
+    in_words = is_truth and any(fold(cell).isalpha() for cell in distinct if fold(cell) not in GAPS)
+    if not declared and not in_words and (measured := _as_measurement(series, rows, distinct, counts)):
+        return measured
+
     totals: dict[str, int] = {}
     spelling: dict[str, str] = {}
     for at in np.argsort(-counts, kind="stable").tolist():
-        if (key := keys[at]) not in GAPS:
+        if (key := level_key(distinct[at])) not in GAPS:
             totals[key] = totals.get(key, 0) + int(counts[at])
             spelling.setdefault(key, str(distinct[at]).strip())
     n_filled = sum(totals.values())
+    words = {TRUTH[key]: spelling[key] for key in reversed(totals) if is_truth}
     if not totals:
         return Column(ALL_GAPS)
-    if len(totals) == 1 and not _is_tick_box(len(series) - n_filled, len(series)):
+    if len(words or totals) == 1 and not _is_tick_box(len(series) - n_filled, len(series)):
         return Column(CONSTANT)
-
-    declared = isinstance(series.dtype, pd.CategoricalDtype)
-    if totals.keys() <= TRUTH.keys() and (declared or not totals.keys() <= {"0", "1"}):
-        words = {TRUTH[key]: spelling[key] for key in reversed(totals)}
-        if len(words) == 2 or len(totals) == 1:
-            return Column(BOOLEAN, (words.get(0, "no"), words.get(1, "yes")))
-    if not declared:
-        filled = [at for at, key in enumerate(keys) if key not in GAPS and key not in BLANKS]
-        if kind := _measured_kind([distinct[at] for at in filled], counts[filled]):
-            notation = Column(kind)._measurements(series, rows, distinct).notation
-            return _infer_measurement(Column(kind, notation=notation), series)
+    if is_truth:
+        return Column(BOOLEAN, (words.get(0, "no"), words.get(1, "yes")))
     if n_filled >= MIN_ID_ROWS and len(totals) > 0.9 * n_filled:
         return Column(FREE_TEXT if sum(" " in key for key in totals) > len(totals) / 2 else ID)
     return Column(CATEGORY, tuple(spelling[key] for key in sorted(totals, key=lambda k: (-totals[k], k))))
 
 
-def _infer_measurement(column: Column, series: pd.Series) -> Column:
-    kind = infer_numbers(column.encode(series)[:, None], [series.name])[0]
+def _as_measurement(
+    series: pd.Series, rows: np.ndarray, distinct: list[Any], counts: np.ndarray
+) -> Column | None:
+    """A column of numbers or dates, or None if the cells are levels. Slips among numbers are an error."""
+    probe = distinct[:: len(distinct) // _PROBE_CELLS + 1]
+    for column in (Column(NUMBER), Column(DATE)):
+        if not distinct or np.isnan(column._read(series, probe).values).mean() >= 0.9:
+            continue
+        reading = column._read(series, distinct)
+        texts = _unread(reading.values, distinct)
+        if not texts or _are_slips(
+            list(texts.values()), counts[list(texts)], counts[np.isfinite(reading.values)]
+        ):
+            values = np.append(column._checked(reading, series, rows, distinct), np.nan)[rows]
+            return _refine(Column(column.kind, notation=reading.notation), values, series.name)
+    return None
+
+
+def _refine(column: Column, values: np.ndarray, name: Hashable) -> Column:
+    kind = infer_numbers(values[:, None], [name])[0]
     if column.kind == DATE and kind in (NUMBER, FLAG, ID):
         return column
     return Column(kind, notation=column.notation)
 
 
-def _measured_kind(distinct: list[Any], counts: np.ndarray) -> str | None:
-    """NUMBER or DATE if the cells are such, perhaps with a few slips; None if they are levels."""
-    probe = distinct[:: len(distinct) // _PROBE_CELLS + 1]
-    for kind, read in ((NUMBER, cells.read_numbers), (DATE, cells.read_dates)):
-        if distinct and np.isnan(read(probe).values).mean() < 0.9:
-            unread = np.isnan(read(distinct).values)
-            if not unread.any() or _are_slips(distinct, counts, unread):
-                return kind
-    return None
-
-
-def _are_slips(distinct: list[Any], counts: np.ndarray, unread: np.ndarray) -> bool:
+def _are_slips(texts: list[str], text_counts: np.ndarray, value_counts: np.ndarray) -> bool:
     """Whether the text among numbers is a mistake ("about 300") rather than levels ("V57", "50plus")."""
-    texts = [fold(distinct[at]) for at in np.flatnonzero(unread)]
-    share, n_values = counts[unread].sum() / counts.sum(), np.count_nonzero(~unread)
+    share = text_counts.sum() / (text_counts.sum() + value_counts.sum())
     if share >= 0.5 or all(_CODE.fullmatch(text) for text in texts):
         return False
-    if n_values > min(FEW_LEVELS, counts[~unread].sum() / 2):
+    if len(value_counts) > min(FEW_LEVELS, value_counts.sum() / 2):
         return len(texts) <= 5 or share <= 0.1
-    return share <= 0.05 and counts[unread].max() <= 2 and not all(_BAND.fullmatch(text) for text in texts)
+    return share <= 0.05 and text_counts.max() <= 2 and not all(_BAND.fullmatch(text) for text in texts)

@@ -19,6 +19,7 @@ from stablelearn.tables.columns import DECIMAL
 
 _HEAD_BYTES = 2**21
 _HEAD_CELLS = 20_000
+_VOTING_COLUMNS = 200
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # The common spellings of a gap. The schema knows them all; these only keep a column on pandas' fast path.
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
@@ -116,6 +117,8 @@ def _decimal_mark(rows: list[list[str]], separator: str, given: str | None) -> t
     # Between commas a point is a decimal point, unless some column proves otherwise.
     usual = "." if separator == "," else None
     for j, column in enumerate(zip_longest(*rows, fillvalue="")):
+        if j >= _VOTING_COLUMNS and (votes or usual):
+            break
         reading = read_numbers([cell for cell in set(column) if "," in cell or "." in cell], usual)
         if reading.notation:
             votes[reading.notation] += 1

@@ -221,9 +221,12 @@ def _as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, np.ndarray):
         frame = pd.DataFrame(X, copy=False)
         return frame.infer_objects() if X.dtype == object else frame
-    # Column by column, because a direct conversion to pandas needs pyarrow.
+    # By way of NumPy, because a direct conversion to pandas needs pyarrow.
+    frame = nw.from_native(X, eager_only=True)
+    if all(dtype.is_float() for dtype in frame.schema.values()):
+        return pd.DataFrame(frame.to_numpy(), columns=frame.columns, copy=False)
     columns = {}
-    for series in nw.from_native(X, eager_only=True).iter_columns():
+    for series in frame.iter_columns():
         values = series.to_numpy()
         if values.ndim > 1:
             values = pd.Series(list(values))
