@@ -76,6 +76,7 @@ def test_text_files_as_people_save_them(saved, form):
 
 def test_workbooks_and_parquet(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.XLSX", engine="xlsxwriter") as book:
+        book.book.add_worksheet("Cover").write(0, 0, "Exported today")
         TABLE.to_excel(book, sheet_name="May", index=False, startrow=2, startcol=1)
         book.sheets["May"].write(0, 1, "Sales")
         TABLE.head(1).to_excel(book, sheet_name="June", index=False)
@@ -83,7 +84,7 @@ def test_workbooks_and_parquet(tmp_path):
     assert_same_as_table(sheet)
     assert sheet.index.tolist() == [4, 5, 6, 7]
     assert len(read_table(tmp_path / "book.XLSX", sheet="June")) == 1
-    with pytest.raises(ValueError, match="no sheet 'July', only 'May', 'June'"):
+    with pytest.raises(ValueError, match="no sheet 'July', only 'Cover', 'May', 'June'"):
         read_table(tmp_path / "book.XLSX", sheet="July")
 
     (folder := tmp_path / "parts [1]").mkdir()

@@ -152,6 +152,12 @@ def test_many_numbers_at_once_equal_a_few(texts):
         assert_array_equal(many.values, np.tile(few.values, 60))
 
 
+def test_one_column_settles_the_decimal_mark_for_another():
+    german, numbers = pd.DataFrame({"a": ["1.234", "5"], "b": ["2,5", "1"]}), [[1234, 2.5], [5, 1]]
+    for training in (german, pd.DataFrame(numbers, columns=["a", "b"])):
+        assert_array_equal(Schema.infer(training).encode(german), numbers)
+
+
 def test_an_ambiguous_date_is_refused_unless_training_settled_it():
     doubtful = column(["01/02/1970", "01/03/1970"])
     with pytest.raises(ValueError, match="'01/02/1970', which may be day-first or month-first"):

@@ -27,7 +27,7 @@ class Reading:
     encoding
         Of a text file that is not UTF-8, UTF-16 or Windows-1252.
     sheet
-        The sheet of a workbook; the first by default.
+        The sheet of a workbook; by default the first that holds a table.
     """
 
     decimal: Literal["point", "comma"] | None = None

@@ -12,6 +12,9 @@ from stablelearn.cli.terminal import note
 from stablelearn.output import replacing
 from stablelearn.progress import track, watching
 
+WATCHED_ROWS = 10_000
+NEW_LEVEL_SHARE = 0.05
+
 
 def predict(
     model: Path,
@@ -98,8 +101,20 @@ def _score_batches(
             yield from filter(len, track(parts, "Predicting", table.npartitions))
     else:
         verbatim = [*keep, *",".join(keep).split(",")]
-        for batch in read_batches(data, verbatim=verbatim, **vars(reading)):
+        for number, batch in enumerate(read_batches(data, verbatim=verbatim, **vars(reading))):
+            if number == 0:
+                _warn_of_new_levels(model, batch.head(WATCHED_ROWS))
             yield _scores(batch, model, keep, options)
+
+
+def _warn_of_new_levels(model: Any, rows: Any) -> None:
+    """A few new levels are normal; many mean that the column is coded in another way."""
+    for name, cells in model.schema_.unseen(rows).items():
+        if len(cells) >= NEW_LEVEL_SHARE * len(rows):
+            note(
+                f"Warning: In {len(cells):,} of the first {len(rows):,} rows, column {name!r} holds a value that "
+                f"training never saw, such as {str(cells.iloc[0])[:80]!r}. These count as gaps."
+            )
 
 
 def _scores(batch: Any, model: Any, keep: Sequence[str], options: dict[str, Any]) -> Any:

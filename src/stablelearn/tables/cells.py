@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ BLANKS = frozenset({"none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "."})
 TRUTH = {"false": 0, "no": 0, "n": 0, "f": 0, "0": 0, "true": 1, "yes": 1, "y": 1, "t": 1, "1": 1}
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
+_VOTING_COLUMNS = 200
 _NUMBER_TYPES = (int, float, np.integer, np.floating, Decimal)
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -90,6 +92,21 @@ def read_numbers(cells: Sequence[Any], usual: str | None = ".") -> Reading:
     )
     bare = by_point == by_comma
     return Reading(grouped, mark) if bare.any() and (grouped[~bare] % 10 == 0).any() else reading
+
+
+def decimal_mark(columns: Iterable[Iterable[Any]], usual: str | None) -> tuple[str | None, set[int]]:
+    """The mark that most columns prove; or else the `usual` one, and the columns that it leaves in doubt."""
+    votes: Counter[str] = Counter()
+    doubtful = set()
+    for j, column in enumerate(columns):
+        if j >= _VOTING_COLUMNS and (votes or usual):
+            break
+        if marked := {cell for cell in column if isinstance(cell, str) and ("," in cell or "." in cell)}:
+            reading = read_numbers(list(marked), usual)
+            votes.update([reading.notation] if reading.notation else [])
+            if reading.doubt is not None:
+                doubtful.add(j)
+    return (max(".,", key=votes.__getitem__), set()) if votes else (usual, doubtful)
 
 
 def _both_ways(texts: list[str]) -> np.ndarray:

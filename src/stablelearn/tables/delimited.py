@@ -14,12 +14,11 @@ import pandas as pd
 
 from stablelearn.progress import track
 from stablelearn.tables import layout
-from stablelearn.tables.cells import read_numbers
+from stablelearn.tables.cells import decimal_mark
 from stablelearn.tables.columns import DECIMAL
 
 _HEAD_BYTES = 2**21
 _HEAD_CELLS = 20_000
-_VOTING_COLUMNS = 200
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # The common spellings of a gap. The schema knows them all; these only keep a column on pandas' fast path.
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
@@ -45,7 +44,10 @@ def delimited_batches(
     width = len(rows[header])
     body = rows[header + 1 :] + list(islice(reader, _HEAD_CELLS // width))
     names = layout.column_names(rows[header], body)
-    decimal, doubtful = _decimal_mark(body, separator, decimal)
+    doubtful: set[int] = set()
+    if decimal is None:
+        # Between commas a point is a decimal point, unless some column proves otherwise.
+        decimal, doubtful = decimal_mark(zip_longest(*body), "." if separator == "," else None)
     as_text = {j for j, name in names.items() if is_verbatim(name) or j in doubtful}
 
     batch_rows = layout.batch_rows(width)
@@ -106,24 +108,3 @@ def _separator(lines: list[str]) -> str:
 
     best = max("\t;,|", key=agreement)
     return best if agreement(best) else ","
-
-
-def _decimal_mark(rows: list[list[str]], separator: str, given: str | None) -> tuple[str | None, set[int]]:
-    """The file's decimal mark, or None and the columns that could be read in two ways."""
-    if given:
-        return given, set()
-    votes: Counter[str] = Counter()
-    doubtful = set()
-    # Between commas a point is a decimal point, unless some column proves otherwise.
-    usual = "." if separator == "," else None
-    for j, column in enumerate(zip_longest(*rows, fillvalue="")):
-        if j >= _VOTING_COLUMNS and (votes or usual):
-            break
-        reading = read_numbers([cell for cell in set(column) if "," in cell or "." in cell], usual)
-        if reading.notation:
-            votes[reading.notation] += 1
-        elif reading.doubt is not None:
-            doubtful.add(j)
-    if votes:
-        return max(".,", key=votes.__getitem__), set()
-    return usual, doubtful

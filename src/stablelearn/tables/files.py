@@ -16,7 +16,7 @@ import pandas as pd
 from stablelearn.progress import track
 from stablelearn.tables import layout
 from stablelearn.tables.cells import fold, is_local_date, read_dates
-from stablelearn.tables.columns import DATE_ORDER
+from stablelearn.tables.columns import DATE_ORDER, DECIMAL
 from stablelearn.tables.delimited import delimited_batches
 
 _SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -95,7 +95,7 @@ def read_batches(
     date_order : {"day-first", "month-first"}, optional
         How to read 01/02/2024, where no date in the file shows it.
     sheet : str, optional
-        The sheet of a workbook; the first by default.
+        The sheet of a workbook; by default the first that holds a table.
     """
     file = Path(path)
     if not file.exists():
@@ -109,6 +109,8 @@ def read_batches(
                 n_rows += len(batch)
                 if order := order or _date_order(batch):
                     batch.attrs[DATE_ORDER] = order
+                if decimal:
+                    batch.attrs[DECIMAL] = _MARKS[decimal]
                 yield batch
         if not n_rows:
             raise ValueError("it has no rows of data")
@@ -183,16 +185,20 @@ def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
         book = fastexcel.read_excel(path)
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(f"it has no sheet {sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
-        top = book.load_sheet(
-            sheet or 0, header_row=None, skip_rows=0, n_rows=layout.TOP_ROWS, dtypes="string"
+        tops = (
+            book.load_sheet(name, header_row=None, skip_rows=0, n_rows=layout.TOP_ROWS, dtypes="string")
+            for name in ([sheet] if sheet else book.sheet_names)
         )
+        top = next(tops)
+        if min(top.width, top.height) < 2:  # a cover sheet
+            top = next((other for other in tops if min(other.width, other.height) > 1), top)
         if not top.width:
             raise ValueError("it is empty")
         with _connect() as connection:
             rows = [[cell or "" for cell in row] for row in connection.from_arrow(top).fetchall()]
             header = layout.find_header(rows)
             names = layout.column_names(rows[header], rows[header + 1 :])
-            body = book.load_sheet(sheet or 0, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
+            body = book.load_sheet(top.name, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
             table = connection.from_arrow(body).df()
     except fastexcel.FastExcelError as error:
         raise ValueError(f"it is damaged, or not a workbook ({str(error).splitlines()[0]})") from None

@@ -17,6 +17,7 @@ TOP_ROWS = 100
 BATCH_CELLS = 2**21
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale):?")
 _MAX_FOOTER_ROWS = 5
+_FILLER = "- \t\N{NO-BREAK SPACE}"
 
 
 def batch_rows(n_columns: int) -> int:
@@ -64,7 +65,7 @@ def data_rows(frame: pd.DataFrame) -> pd.DataFrame:
         cells = frame.iloc[blank, j] if blank.size < len(frame) else frame.iloc[:, j]
         empty = cells.isna().to_numpy()
         if cells.dtype.kind == "O":
-            empty = empty | [isinstance(cell, str) and cell.isspace() for cell in cells.tolist()]
+            empty = empty | [isinstance(cell, str) and not cell.strip(_FILLER) for cell in cells.tolist()]
         blank = blank[empty]
     if blank.size:
         frame = frame.drop(index=frame.index[blank])

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stablelearn.tables.cells import fold
+from stablelearn.tables.cells import GAPS, decimal_mark, fold
 from stablelearn.tables.columns import (
     CONSTANT,
+    DECIMAL,
     FLAG,
     ID,
     LEFT_OUT,
@@ -24,6 +25,7 @@ from stablelearn.tables.columns import (
 )
 
 _CHECKED_CELLS = 2**18
+_VOTING_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Schema:
         if numeric.size:
             kinds[numeric] = infer_numbers(_to_floats(frame, numeric), [names[j] for j in numeric])
         details = {}
+        frame = _with_decimal_mark(frame, np.flatnonzero(~plain))
         for j in np.flatnonzero(~plain).tolist():
             column = infer_column(frame.iloc[:, j])
             kinds[j] = column.kind
@@ -108,6 +111,17 @@ class Schema:
         if not (self.by_name and nw.dependencies.is_into_dataframe(X)):
             return np.zeros(len(self.names), dtype=bool)
         return self.used & (self._locate(list(X.columns)) < 0)
+
+    def unseen(self, frame: pd.DataFrame) -> dict[Hashable, pd.Series]:
+        """By column, the cells of a new frame that are no level of the training table, and so count as gaps."""
+        source = self._locate(frame.columns.tolist())
+        found = {}
+        for j in np.flatnonzero((self.n_levels > 0) & (source >= 0)).tolist():
+            series = frame.iloc[:, source[j]]
+            lost = series[np.isnan(self.details[j].encode(series))].dropna()
+            if len(lost := lost[[fold(cell) not in GAPS for cell in lost]]):
+                found[self.names[j]] = lost
+        return found
 
     def encode(self, X: Any, absent_ok: bool = False) -> Any:
         """A float matrix with one column per name: numbers, days, or level codes, and NaN for a gap.
@@ -164,6 +178,7 @@ class Schema:
         encoded = np.full((len(frame), len(source)), np.nan, order="F")
         if plain.any():
             encoded[:, plain] = _to_floats(frame, source[plain])
+        frame = _with_decimal_mark(frame, source[present & self._numeric & ~plain])
         for j in np.flatnonzero(present & self.used & ~plain).tolist():
             column = self.details.get(j) or Column(self.kinds[j])
             encoded[:, j] = column.encode(frame.iloc[:, source[j]])
@@ -232,6 +247,16 @@ def _as_frame(X: Any) -> pd.DataFrame:
             values = pd.Series(list(values))
         columns[series.name] = pd.Categorical(values) if series.dtype in (nw.Categorical, nw.Enum) else values
     return pd.DataFrame(columns, copy=False)
+
+
+def _with_decimal_mark(frame: pd.DataFrame, texts: np.ndarray) -> pd.DataFrame:
+    """Let the text columns at these positions settle the decimal mark for each other, as a file's do."""
+    if len(texts) > 1 and DECIMAL not in frame.attrs:
+        mark, _ = decimal_mark(frame.iloc[:_VOTING_ROWS, texts].to_numpy(dtype=object).T, None)
+        if mark:
+            frame = frame.copy(deep=False)
+            frame.attrs = frame.attrs | {DECIMAL: mark}
+    return frame
 
 
 def _has_kind(frame: pd.DataFrame, kinds: str) -> np.ndarray:
