@@ -15,23 +15,19 @@ from stablelearn.tables.targets import encode_labels
 from stablelearn.vision.images import as_images
 from stablelearn.vision.words import VisualWords
 
+MAIN_DIRECTIONS = 3
+
 
 def word_features(counts: np.ndarray) -> pd.DataFrame:
     """The square roots of word counts, whose variance no longer grows with their mean."""
     return pd.DataFrame(np.sqrt(counts, dtype=float)).add_prefix("word_")
 
 
-def word_effects(classifier: Any, mean: np.ndarray, spread: np.ndarray, label: Hashable) -> np.ndarray:
-    """How much each word raises the log-odds of `label` in an average image, over two standard deviations."""
-    classes = classifier.classes_.tolist()
-    if label not in classes:
-        raise ValueError(f"There is no class {label!r}. The classes are {classes}.")
-
-    def log_odds(features: np.ndarray) -> np.ndarray:
-        chances = classifier.predict_proba(word_features(np.maximum(features, 0) ** 2))
-        return logit(np.clip(chances[:, classes.index(label)], 1e-15, 1 - 1e-15))
-
-    return log_odds(mean + np.diag(spread)) - log_odds(mean - np.diag(spread))
+def _typical_features(features: np.ndarray) -> np.ndarray:
+    """The mean image, moved one standard deviation either way along each main principal direction."""
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(features, rowvar=False)))
+    moves = (directions * np.sqrt(np.abs(variances))).T[-MAIN_DIRECTIONS:]
+    return features.mean(axis=0) + np.vstack([moves, -moves])
 
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:
@@ -89,8 +85,11 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         features = word_features(np.asarray(words.fit_transform(images)))
         extras = {"sample_weight": sample_weight, "environment": environment}
         classifier.fit(features, y, **{name: value for name, value in extras.items() if value is not None})
+        return self._record(words, features, classifier)
+
+    def _record(self, words: VisualWords, features: pd.DataFrame, classifier: Any) -> Self:
         self.words_, self.classifier_, self.classes_ = words, classifier, classifier.classes_
-        self.word_mean_, self.word_spread_ = features.mean().to_numpy(), features.std().to_numpy()
+        self.typical_, self.spread_ = _typical_features(features.to_numpy()), features.std().to_numpy()
         return self
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
@@ -122,9 +121,22 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         return self.classifier_.importances_
 
     def top_words(self, label: Hashable, n_words: int = 5) -> np.ndarray:
-        """The numbers of the words that do most to raise the odds of a class, strongest first."""
+        """The numbers of the words that do most to raise the odds of a class, strongest first.
+
+        A word's effect is the rise in log-odds, in typical images, as it goes from one standard deviation
+        below its level there to one above. That means the same for every kind of classifier.
+        """
         check_is_fitted(self)
-        effects = word_effects(self.classifier_, self.word_mean_, self.word_spread_, label)
+        classes = self.classes_.tolist()
+        if label not in classes:
+            raise ValueError(f"There is no class {label!r}. The classes are {classes}.")
+
+        def log_odds(features: np.ndarray) -> np.ndarray:
+            chances = self.classifier_.predict_proba(word_features(np.maximum(features, 0) ** 2))
+            return logit(np.clip(chances[:, classes.index(label)], 1e-15, 1 - 1e-15))
+
+        steps = np.diag(self.spread_)
+        effects = np.mean([log_odds(base + steps) - log_odds(base - steps) for base in self.typical_], axis=0)
         top = np.argsort(-effects, kind="stable")[:n_words]
         return top[effects[top] > 0]
 

@@ -1,0 +1,67 @@
+"""Rerun the experiments of both papers, and write their tables and figures to a folder.
+
+Each method's result on each case and seed is stored as it finishes, so an interrupted run resumes.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.papers import ages, backgrounds, contexts, domains, lucas, synthetic
+from benchmarks.papers.methods import METHODS
+from benchmarks.papers.stand_ins import write_stand_ins
+from benchmarks.papers.study import Study
+
+EXPERIMENTS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (synthetic, domains, contexts, ages, lucas, backgrounds)
+}
+GENERATED = ["synthetic", "backgrounds"]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.papers", description=__doc__)
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--data", type=Path, help="the public data sets, laid out as docs/papers.md says")
+    source.add_argument("--quick", action="store_true", help="a smoke run on small generated data")
+    parser.add_argument(
+        "--contexts", type=Path, help="a CLASS/CONTEXT/ image folder for the context protocol"
+    )
+    parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, help="default: all that have their data")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--redo", nargs="+", choices=METHODS, default=[], help="discard their stored results")
+    parser.add_argument("--seeds", type=int, default=5, help="how many (default: 5)")
+    parser.add_argument("--output", type=Path, default=Path("results/papers"))
+    args = parser.parse_args(arguments)
+    available = (
+        list(EXPERIMENTS) if args.data or args.quick else GENERATED + ["contexts"] * bool(args.contexts)
+    )
+    if lacking := set(args.only or ()) - set(available):
+        parser.error(f"{min(lacking)} needs --data.")
+    if args.seeds < 1:
+        parser.error("--seeds must be at least 1.")
+
+    # A smoke run's results are never taken for real ones, and are never reused.
+    output = args.output / "quick" if args.quick else args.output
+    output.mkdir(parents=True, exist_ok=True)
+    seeds, redo = (range(1), list(METHODS)) if args.quick else (range(args.seeds), args.redo)
+    with tempfile.TemporaryDirectory() as scratch:
+        if args.quick:
+            write_stand_ins(Path(scratch))
+        study = Study(
+            args.data or Path(scratch), args.contexts, output, seeds, args.methods, redo, args.quick
+        )
+        for name in args.only or available:
+            try:
+                text = (
+                    "\n\n".join([f"## {EXPERIMENTS[name].__doc__}", *EXPERIMENTS[name].report(study)]) + "\n"
+                )
+            except FileNotFoundError as error:
+                sys.exit(f"{name} needs {error.filename}. Fetch it, or choose other experiments with --only.")
+            (output / f"{name}.md").write_text(text, encoding="utf-8")
+            print(text, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""Small generated files in the layout of the real data, so that a smoke run takes the same paths."""
+
+from pathlib import Path
+
+import duckdb
+import numpy as np
+from PIL import Image
+
+from benchmarks.papers.ages import TABLES
+from benchmarks.papers.domains import DOMAINS
+from benchmarks.papers.pictures import make_pictures
+from stablelearn.datasets import make_label_selection, make_lucas
+
+
+def write_stand_ins(data: Path) -> None:
+    rng = np.random.default_rng(0)
+    for folder in ("lucas", "tabular", "office_caltech"):
+        (data / folder).mkdir()
+    for variant in range(3):
+        X, y, _ = make_lucas(300, variant=variant, random_state=rng)
+        X.join(y).to_csv(data / "lucas" / f"lucas{variant}.csv", index=False)
+    for name, (target, unused, bands) in TABLES.items():
+        X, y, _ = make_label_selection(600, random_state=rng)
+        table = X.assign(**{target: y, "age_band": rng.choice(bands, len(y))}, **dict.fromkeys(unused, 0))
+        duckdb.from_df(table).write_parquet(str(data / "tabular" / f"{name}.parquet"))
+
+    arrays, labels, rates = {}, np.arange(90) % 3, rng.exponential(size=(3, 20))
+    for seed, domain in enumerate(DOMAINS):
+        arrays |= {f"{domain}_X": rng.poisson(rates[labels] * rng.uniform(0.5, 2, 20)), f"{domain}_y": labels}
+        pictures = make_pictures(30, agreement=seed / 3, seed=seed)
+        for i, (image, label) in enumerate(zip(pictures.images, pictures.labels, strict=True)):
+            folder = data / "office_caltech" / "images" / domain / label
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / f"{i}.png")
+    np.savez(data / "office_caltech" / "surf.npz", **arrays)
