@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stablelearn.blocks import Block
-from stablelearn.tables.schema import Schema
+from stablelearn.arrays import beside, cast, dense, namespace, reciprocal, select
+from stablelearn.blocks import Block, Rows
 
 MAX_INDICATORS = 32
 VALUE, GAP = -1, -2
+# A spread this far below the mean is the rounding error of a constant.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -27,45 +29,84 @@ class Design:
     inverse_scale: np.ndarray
 
     @classmethod
-    def fit(cls, sample: Block, schema: Schema, max_indicators: int = MAX_INDICATORS) -> "Design":
-        X, share = sample.X, sample.weight / sample.weight.sum()
+    def fit(cls, sample: Block, schema: Any, max_indicators: int = MAX_INDICATORS) -> "Design":
+        """The design of some encoded rows. Of `schema`, only `n_levels` and `used` are read."""
+        X, total = sample.X, sample.weight.sum()
         n_columns = X.shape[1]
         if sparse.issparse(X):
-            spread = np.sqrt(np.maximum(X.power(2).T @ share - (X.T @ share) ** 2, 0))
+            X, share = X.astype(float, copy=False), sample.weight / total
+            squares = X.power(2).T @ share
+            variance = squares - (X.T @ share) ** 2
+            inverse = reciprocal(np.sqrt(variance * (variance > _ROUNDING * squares))) * schema.used
             # Centring would fill the matrix, so sparse columns are only scaled.
-            inverse = _reciprocal(spread) * schema.used
             return cls(np.arange(n_columns), np.full(n_columns, VALUE), np.zeros(n_columns), inverse)
 
-        gaps = np.isnan(X)
-        present = share @ ~gaps
-        mean = share @ np.where(gaps, 0, X) * _reciprocal(present)
-        spread = np.sqrt(share @ np.where(gaps, 0, X - mean) ** 2 * _reciprocal(present))
-        inverse = _reciprocal(spread) * schema.used
-        has_gaps = gaps.any(axis=0) & schema.used
+        sums, _, missing = Rows(sample).sum(_deviations, np.zeros(n_columns), schema.used)
+        per_present = reciprocal(np.where(missing < total * (1 - _ROUNDING), total - missing, 0))
+        mean = sums * per_present
+        errors, squares, _ = Rows(sample).sum(_deviations, mean, schema.used)
+        spread = np.sqrt(np.maximum(squares * per_present - (errors * per_present) ** 2, 0))
+        inverse = reciprocal(spread * (spread > _ROUNDING * abs(mean)))
+
         columns: list[tuple[int, int, float, float]] = []
         for j, n_levels in enumerate(schema.n_levels):
             if n_levels > 2 and schema.used[j]:
-                codes = range(min(n_levels, max_indicators))
-                columns += [(j, code, share @ (X[:, j] == code), 1.0) for code in codes]
+                codes = np.nan_to_num(X[:, j], nan=n_levels).astype(int)
+                shares = np.bincount(codes, sample.weight, n_levels)[: min(n_levels, max_indicators)] / total
+                columns += [(j, code, share, 1.0) for code, share in enumerate(shares)]
             else:
                 columns.append((j, VALUE, mean[j], inverse[j]))
-            if has_gaps[j]:
-                columns.append((j, GAP, 1 - present[j], 1.0))
+            if missing[j] > 0:
+                columns.append((j, GAP, missing[j] / total, 1.0))
         return cls(*map(np.array, zip(*columns, strict=True)))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the design columns are the input columns, one for one."""
+        return bool((self.level == VALUE).all())
 
     def transform(self, X: Any, dtype: Any = np.float32) -> Any:
         """The design matrix of encoded rows. A number's gap becomes its training mean."""
-        if sparse.issparse(X):
-            return (X @ sparse.diags_array(self.inverse_scale)).astype(dtype)
-        values = X if len(self.source) == X.shape[1] else X[:, self.source]
-        marked = np.flatnonzero(self.level != VALUE)
-        if marked.size:
-            cells, level = values[:, marked], self.level[marked]
-            values[:, marked] = np.where(level == GAP, np.isnan(cells), cells == level)
-        Z = ((values - self.center) * self.inverse_scale).astype(dtype, copy=False)
-        Z[np.isnan(Z)] = 0
+        if sparse.issparse(X) and self.is_plain and not self.center.any():
+            scaled = (X.data * self.inverse_scale[X.indices]).astype(dtype, copy=False)
+            return sparse.csr_array((scaled, X.indices, X.indptr), X.shape)
+        X = dense(X)
+        if self.is_plain:
+            return self._numbers(X, slice(None), dtype)
+        numbers, marks = np.flatnonzero(self.level == VALUE), np.flatnonzero(self.level != VALUE)
+        # Built as rows and then transposed, so that each reordering moves whole runs of memory.
+        pieces = [
+            self._numbers(select(X, self.source[numbers], axis=1), numbers, dtype).T,
+            self._indicators(X, marks, dtype),
+        ]
+        return select(namespace(X).concat(pieces, axis=0), np.argsort(np.r_[numbers, marks]), axis=0).T
+
+    def _numbers(self, values: Any, columns: Any, dtype: Any) -> Any:
+        xp = namespace(values)
+        Z = values - beside(self.center[columns], values)
+        Z *= beside(self.inverse_scale[columns], values)
+        Z = cast(Z, dtype)
+        Z[xp.isnan(Z)] = 0
         return Z
 
+    def _indicators(self, X: Any, columns: np.ndarray, dtype: Any) -> Any:
+        xp = namespace(X)
+        sources, position = np.unique(self.source[columns], return_inverse=True)
+        cells = select(X.T, sources, axis=0)
+        is_coded = np.bincount(position, self.level[columns] != GAP) > 0
+        codes = xp.where(xp.isnan(cells), GAP, xp.where(beside(is_coded, X)[:, None], cells, VALUE))
+        marked = (
+            select(cast(codes, np.int32), position, axis=0)
+            == beside(self.level[columns], X, np.int32)[:, None]
+        )
+        return cast(marked, dtype) - beside(self.center[columns], X, dtype)[:, None]
 
-def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
+
+def _deviations(block: Block, center: np.ndarray, used: np.ndarray) -> tuple:
+    """Each used column's weighted sums of deviations and of their squares, and its weight of gaps."""
+    deviation = block.X - center
+    deviation[:, np.logical_not(used)] = 0
+    missing = np.zeros(len(center))
+    if (gaps := np.isnan(deviation)).any():
+        deviation[gaps], missing = 0, block.weight @ gaps
+    return block.weight @ deviation, block.weight @ np.square(deviation, out=deviation), missing

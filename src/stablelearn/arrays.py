@@ -1,0 +1,94 @@
+"""The few operations that differ between NumPy, sparse and array API arrays (CuPy, PyTorch)."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+def is_dask(X: Any) -> bool:
+    """Whether `X` is a Dask collection. Dask is never imported to find out."""
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
+
+
+def on_device(X: Any) -> bool:
+    """Whether `X` is an array API array of a library other than NumPy or Dask."""
+    if isinstance(X, np.ndarray | np.generic) or not hasattr(type(X), "__dlpack__"):
+        return False
+    from array_api_compat import is_array_api_obj
+
+    return is_array_api_obj(X)
+
+
+def namespace(X: Any) -> Any:
+    """The array API functions for `X`."""
+    if not on_device(X):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(X)
+
+
+def to_host(X: Any) -> Any:
+    """A device array copied to NumPy; anything else as it is."""
+    return np.from_dlpack(X, device="cpu") if on_device(X) else X
+
+
+def beside(values: Any, X: Any, dtype: Any = None) -> Any:
+    """Host `values` on the device of `X`."""
+    values = np.asarray(values, dtype=dtype)
+    return namespace(X).asarray(values, device=X.device) if on_device(X) else values
+
+
+def cast(X: Any, dtype: Any) -> Any:
+    """`X` in a NumPy `dtype`, copied only if it has another."""
+    if not on_device(X):
+        return X.astype(dtype, copy=False)
+    xp = namespace(X)
+    return xp.astype(X, getattr(xp, np.dtype(dtype).name), copy=False)
+
+
+def select(X: Any, positions: np.ndarray, axis: int) -> Any:
+    """Some rows (axis 0) or columns (axis 1), by host positions."""
+    if on_device(X):
+        return namespace(X).take(X, beside(positions, X), axis=axis)
+    if axis == 0 or sparse.issparse(X) or not X.flags.c_contiguous:
+        return X[:, positions] if axis else X[positions]
+    return X.take(positions, axis=1)
+
+
+def dense(X: Any) -> Any:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def scale_rows(X: Any, factors: Any) -> Any:
+    """Each row of `X` times its factor."""
+    if sparse.issparse(X):
+        return sparse.csr_array(
+            (X.data * np.repeat(factors, np.diff(X.indptr)), X.indices, X.indptr), X.shape
+        )
+    return X * factors[:, None]
+
+
+def row_dots(X: Any, other: Any) -> Any:
+    """The dot product of each row of `X` with the same row of a dense matrix."""
+    if sparse.issparse(X):
+        return X.multiply(other).sum(axis=1)
+    return namespace(X).vecdot(X, other) if on_device(X) else np.einsum("ij,ij->i", X, other)
+
+
+def class_indicators(codes: Any, n_classes: int, dtype: Any = float) -> Any:
+    """The 0/1 matrix of shape (n_classes, n_rows) that marks each row's class."""
+    return cast(beside(np.arange(n_classes), codes)[:, None] == codes, dtype)
+
+
+def sum_by_class(values: Any, codes: Any, n_classes: int) -> Any:
+    if on_device(values):
+        return class_indicators(codes, n_classes) @ values
+    return np.bincount(codes, values, n_classes)
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """1 / values where they are positive, and 0 elsewhere."""
+    return np.divide(1, values, out=np.zeros(np.shape(values)), where=values > 0)

@@ -1,0 +1,164 @@
+"""What the two logistic models share: columns, penalties, and coefficients in the user's units."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from stablelearn import limits
+from stablelearn.arrays import beside, cast, dense, is_dask, namespace, reciprocal
+from stablelearn.balancing.weights import check_positive
+from stablelearn.blocks import Block, Parts, Rows
+from stablelearn.classifiers.base import TableClassifier
+from stablelearn.logistic import Regression, probabilities, suits_newton
+from stablelearn.tables.design import GAP, MAX_INDICATORS, VALUE, Design
+
+SHARED_INDICATORS = 1024
+# Features in memory are stored up to this size. Past it, and on Dask, each pass makes them again.
+STORED_CELLS = 2**24
+# With more columns than this the "auto" L2 penalty grows, so that the prior variance of a margin does not.
+FREE_COLUMNS = 20
+
+
+def number_or_auto(value: Any, name: str, or_zero: bool = True) -> float | None:
+    """A checked penalty; None for "auto"."""
+    if isinstance(value, str):
+        if value != "auto":
+            raise ValueError(f'{name} must be a number or "auto", not {value!r}.')
+        return None
+    check_positive(value, name, or_zero)
+    return float(value)
+
+
+class LinearClassifier(TableClassifier):
+    """A logistic model of a table's design columns."""
+
+    _keeps_device = True
+
+    def _fit_design(self, rows: Rows) -> Design:
+        n_categories = max(int((self.schema_.n_levels > 2).sum()), 1)
+        max_indicators = max(MAX_INDICATORS, SHARED_INDICATORS // n_categories)
+        self.design_ = Design.fit(rows.overview(), self.schema_, max_indicators)
+        limits.COEFFICIENTS.check(self._n_outputs * len(self.design_.source), "The model")
+        return self.design_
+
+    @property
+    def _n_outputs(self) -> int:
+        return 1 if len(self.classes_) == 2 else len(self.classes_)
+
+    def _uses_newton(self, rows: Rows) -> bool:
+        return suits_newton(self._n_outputs * (len(self.design_.source) + 1), rows.n_rows, rows.is_sparse)
+
+    def _block_width(self, rows: Rows) -> int:
+        """The most columns that the regression makes of a row."""
+        n_columns = len(self.design_.source)
+        if self._uses_newton(rows):
+            return n_columns * self._n_outputs
+        return max(1 if rows.is_sparse else n_columns, 4 * self._n_outputs)
+
+    def _regression(
+        self, rows: Rows, parts: Parts, n_rows: float, l1: float | None, l2: float | None, intercept: bool
+    ) -> Regression:
+        """The problem on standardised columns. A numeric penalty applies in the user's units."""
+        design, newton = self.design_, self._uses_newton(rows)
+        features = parts.map(_features, design, intercept, newton)
+        if rows.is_local and (rows.is_sparse or rows.n_rows * len(design.source) <= STORED_CELLS):
+            features = features.keep()
+        variance = _variance(design)
+        auto_l2 = max(1, (variance > 0).sum() / FREE_COLUMNS) / (2 * n_rows)
+        l1s = np.full(len(variance), 1 / (2 * n_rows)) if l1 is None else l1 * design.inverse_scale
+        l2s = np.full(len(variance), auto_l2) if l2 is None else l2 * design.inverse_scale**2
+        last = slice(None) if intercept else slice(-1)
+        l1s, l2s, variance = np.r_[l1s, 0][last], np.r_[l2s, 0][last], np.r_[variance, 1][last]
+        return Regression(features, self._n_outputs, l1s, l2s, variance, newton)
+
+    def _record(self, coef: np.ndarray) -> None:
+        """Store the regression's coefficients in the user's units."""
+        design, n_columns = self.design_, len(self.design_.source)
+        self.coef_ = coef[:, :n_columns] * design.inverse_scale
+        self.intercept_ = np.zeros(len(coef))
+        if coef.shape[1] > n_columns:
+            self.intercept_ = coef[:, -1] - self.coef_ @ design.center
+            self.intercept_ -= self.intercept_.mean() if len(coef) > 1 else 0
+
+    @property
+    def importances_(self) -> pd.Series:
+        """The standard deviation of each source column's contribution to the training log-odds."""
+        check_is_fitted(self)
+        design = self.design_
+        coef = self.coef_ - (self.coef_.mean(axis=0) if len(self.coef_) > 1 else 0)
+        is_number = design.level == VALUE
+        squares = np.where(is_number, reciprocal(design.inverse_scale) ** 2, design.center) * coef**2
+        means = np.where(is_number, 0, design.center) * coef
+        # A column's indicators exclude each other, so their variance is a mean square less a squared mean.
+        variance = [
+            np.bincount(design.source, square) - np.bincount(design.source, mean) ** 2
+            for square, mean in zip(squares, means, strict=True)
+        ]
+        spread = np.sqrt(np.maximum(np.mean(variance, axis=0), 0))
+        return pd.Series(spread, pd.Index(self.schema_.names, tupleize_cols=False), name="importance")
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """What each column of `coef_` multiplies: a number, `column=level` or `column is missing`."""
+        check_is_fitted(self)
+        names = []
+        for j, level in zip(self.design_.source.tolist(), self.design_.level.tolist(), strict=True):
+            name, levels = str(self.schema_.names[j]), self.schema_.levels(j)
+            if level == GAP:
+                name += " is missing"
+            elif level != VALUE or len(levels) == 2:
+                name += f"={levels[1 if level == VALUE else level]}"
+            names.append(name)
+        return names
+
+    def _margins(self, encoded: Any) -> Any:
+        design, xp = self.design_, namespace(encoded)
+        if design.is_plain:
+            margins = cast(encoded, np.float64) @ beside(self.coef_.T, encoded)
+            if not xp.any(xp.isnan(margins)):
+                return margins + beside(self.intercept_, encoded)
+        coef = self.coef_ * reciprocal(design.inverse_scale)
+        margins = design.transform(encoded, np.float64) @ beside(coef.T, encoded)
+        return margins + beside(self.intercept_ + self.coef_ @ design.center, encoded)
+
+    def _probabilities(self, encoded: Any) -> Any:
+        return probabilities(self._margins(encoded).T)[0].T
+
+    def _decisions(self, encoded: Any) -> Any:
+        margins = self._margins(encoded)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    def _expanded_width(self) -> int:
+        return max(self._n_outputs, 1 if self.design_.is_plain else len(self.design_.source))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of `classes_[1]`; with more than two classes, each class's score before the softmax."""
+        return self._map_rows(X, self._decisions)
+
+    def __getstate__(self) -> dict:
+        # Weights on a cluster mean nothing to another process.
+        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
+
+
+def _variance(design: Design) -> np.ndarray:
+    return np.where(design.level == VALUE, 1, design.center * (1 - design.center)) * (
+        design.inverse_scale > 0
+    )
+
+
+def _features(block: Block, design: Design, intercept: bool, densify: bool) -> Block:
+    Z = design.transform(block.X, np.float64)
+    Z, xp = dense(Z) if densify else Z, namespace(Z)
+    if intercept:
+        ones = xp.ones_like(block.weight)[:, None]
+        Z = (
+            sparse.hstack([Z, sparse.csr_array(ones)], "csr")
+            if sparse.issparse(Z)
+            else xp.concat([Z, ones], axis=1)
+        )
+    elif design.center.any():
+        Z = Z + beside(design.center * design.inverse_scale, Z)
+    return block._replace(X=Z)
