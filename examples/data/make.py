@@ -1,7 +1,7 @@
 """Write the two example tables. The customers are invented.
 
-Four columns cause churn. `discount` and `support_calls` follow from it: staff offer a discount to those who are
-about to leave. Next month a campaign gives the discount to half of all customers at random.
+Four columns cause churn. `discount` and `support_calls` follow from it: staff offer a discount to those who
+are about to leave. Next month a campaign gives the discount to half of all customers at random.
 """
 
 from pathlib import Path

@@ -38,5 +38,5 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def printable(text: object) -> str:
-    """`text` with its control characters spelled out, so that a terminal shows them and does not obey them."""
+    """`text` with its control characters spelled out, so that a terminal does not obey them."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))

@@ -31,7 +31,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 for order, command in enumerate((demo, fit, predict, audit, check)):
-    app.command(command, sort_key=order)
+    app.command(sort_key=order)(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -37,9 +37,7 @@ def check(model: Path, data: Path, /, *, json: Switch = False, reading: Reading 
     say_table(["column", *fields], list(report[fields].itertuples(name=None)))
     say()
     if broken:
-        say(
-            f"Broken, and it matters: {listing([str(name) for name in broken])}. Use predict --adapt, or refit."
-        )
+        say(f"Broken: {listing([str(name) for name in broken])}. Refit, or use predict --adapt.")
     elif (report["status"] == "too few rows").any():
         say("There are too few rows to judge.")
     else:

@@ -62,19 +62,15 @@ def demo(*, report: Path | None = None, seed: int = 0, json: Switch = False) -> 
 
 def _say_story(errors: dict[str, list[float]], found: dict[str, list[str]]) -> None:
     say(
-        f"{ROWS:,} training rows were selected so that two columns, which cause nothing, agree with the label "
-        f"{TRAINING_RATE:.0%} of the time. Each model's error rate on new rows, as that agreement changes:"
+        f"{ROWS:,} training rows were selected so that two columns, which cause nothing, agree with the "
+        f"label {TRAINING_RATE:.0%} of the time. Error rates on new rows, as that agreement changes:"
     )
     say()
     rates = [f"{rate:.0%}{' (as trained)' if rate == TRAINING_RATE else ''}" for rate in TEST_RATES]
     rows = list(zip(rates, *errors.values(), strict=True))
     say_table(["agreement", *errors], [*rows, ("worst", *map(max, errors.values()))])
     say()
-    say(
-        f"From the training rows alone, the stable model took for causes: {listing(found['cause']) or 'none'}."
-    )
-    say(
-        f"It hedged against: {listing(found['effect']) or 'none'}. Adapting uses the new rows, not their labels."
-    )
+    say(f"From the training rows alone, the stable model found the causes {listing(found['cause'])}.")
+    say(f"It hedged against {listing(found['effect'])}. Adapting uses the new rows, not their labels.")
     say()
     say("On your own data: stablelearn fit train.csv --target COLUMN --output my.model")

@@ -112,8 +112,8 @@ def _warn_of_new_levels(model: Any, rows: Any) -> None:
     for name, cells in model.schema_.unseen(rows).items():
         if len(cells) >= NEW_LEVEL_SHARE * len(rows):
             note(
-                f"Warning: In {len(cells):,} of the first {len(rows):,} rows, column {name!r} holds a value that "
-                f"training never saw, such as {str(cells.iloc[0])[:80]!r}. These count as gaps."
+                f"Warning: In {len(cells):,} of the first {len(rows):,} rows, column {name!r} holds a value "
+                f"that training never saw, such as {str(cells.iloc[0])[:80]!r}. These count as gaps."
             )
 
 

@@ -53,7 +53,7 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], limit: in
 
 def listing(items: Sequence[str]) -> str:
     more = f" and {len(items) - MAX_LISTED:,} more" if len(items) > MAX_LISTED else ""
-    return ", ".join(items[:MAX_LISTED]) + more
+    return ", ".join(items[:MAX_LISTED]) + more or "(none)"
 
 
 def _cell(value: object) -> str:

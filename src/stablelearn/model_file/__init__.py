@@ -1,4 +1,4 @@
-"""The model file: a zip of versioned JSON, `.npy` arrays and LightGBM's text. Opening one runs no code from it."""
+"""The model file: a zip of versioned JSON, `.npy` arrays and LightGBM's text, with no pickle."""
 
 import json
 import os
@@ -50,8 +50,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         state = encode(model, members)
     except UnknownType as error:
         raise ValueError(
-            f"A model file holds plain data only, and cannot store this model's {error}. Fit with the default "
-            "learner, or keep the model with joblib.dump and load it only from a source that you trust."
+            f"A model file holds plain data only, and cannot store this model's {error}. Fit with the "
+            "default learner, or keep the model with joblib.dump."
         ) from None
     index = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__, "model": state}
     members = {_INDEX: json.dumps(index, allow_nan=False, separators=(",", ":")).encode(), **members}
@@ -132,6 +132,6 @@ def _foreign(path: object) -> ValueError:
 def _check_size(n_bytes: int, subject: str) -> None:
     if n_bytes > MAX_BYTES:
         raise _Refusal(
-            f"{subject} takes {n_bytes / 2**20:,.0f} MiB unpacked, past the limit of {MAX_BYTES / 2**20:,.0f} "
-            "MiB for a model file. Fit on fewer columns or classes."
+            f"{subject} takes {n_bytes / 2**20:,.0f} MiB unpacked, past the limit of "
+            f"{MAX_BYTES / 2**20:,.0f} MiB for a model file. Fit on fewer columns or classes."
         )

@@ -1,6 +1,7 @@
 """The only classes that a model file can name, and where each lives now. Never remove or rename a key."""
 
 HOMES = {
+    "Balance": "balancing.report",
     "CRLRClassifier": "classifiers.crlr",
     "CRLVQClassifier": "classifiers.crlvq",
     "Calibration": "prototypes.calibration",

@@ -24,7 +24,8 @@ _TIME = r"(?:[ ,t]+(?P<time>\d\d?:\d\d.*))?"
 _ISO_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:[ t]\d.*)?|\d{8}t\d.*")
 _LOCAL_DATE = re.compile(rf"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{{4}}|\d\d){_TIME}")
 _NAMED_DATE = re.compile(
-    rf"(?:[a-z]+,? )?(?:\d\d?[a-z.]{{0,2}}[ -]{_MONTH}|{_MONTH} \d\d?[a-z]{{0,2}})[, -]+(?:\d\d){{1,2}}{_TIME}"
+    rf"(?:[a-z]+,? )?(?:\d\d?[a-z.]{{0,2}}[ -]{_MONTH}|{_MONTH} \d\d?[a-z]{{0,2}})"
+    rf"[, -]+(?:\d\d){{1,2}}{_TIME}"
 )
 
 

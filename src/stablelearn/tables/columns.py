@@ -115,7 +115,7 @@ def infer_numbers(X: np.ndarray, names: Sequence[Hashable]) -> list[str]:
     if len(X) >= MIN_ID_ROWS:
         head = X[:MIN_ID_ROWS]
         for j in np.flatnonzero((high >= low + 0.9 * len(X) - 1) & (head == np.floor(head)).all(axis=0)):
-            if _is_running_number(X[:, j], names[j]):
+            if _is_running_number(X[:, j], names[int(j)]):
                 kinds[j] = ID
     return list(kinds)
 

@@ -78,7 +78,7 @@ def delimited_batches(
 
 
 def _parse(path: Path, width: int, **options: Any) -> Iterator[pd.DataFrame]:
-    """Chunks of `width` columns, and a spare one that catches a line whose values a stray separator shifted."""
+    """Chunks of `width` columns, and a spare one that catches a line with a stray separator."""
     try:
         with pd.read_csv(path, names=range(width + 1), index_col=False, **options) as chunks:
             # The spare column reports the loss that this warning is about.

@@ -216,7 +216,7 @@ def _is_whole(values: pd.Series) -> bool:
 def _date_order(batch: pd.DataFrame) -> str | None:
     """The order of day and month that any column of the batch proves."""
     for name, dtype in batch.dtypes.items():
-        if dtype.kind == "O" and any(is_local_date(cell) for cell in batch[name].head(20).tolist()):
-            if order := read_dates(batch[name].dropna().unique().tolist()).notation:
-                return order
+        has_dates = dtype.kind == "O" and any(map(is_local_date, batch[name].head(20)))
+        if has_dates and (order := read_dates(batch[name].dropna().unique().tolist()).notation):
+            return order
     return None

@@ -1,4 +1,4 @@
-"""What each column of the training table is. Inferred once, stored in the model, applied to every new table."""
+"""What each column of the training table is. Inferred once, and stored in the model."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -113,7 +113,7 @@ class Schema:
         return self.used & (self._locate(list(X.columns)) < 0)
 
     def unseen(self, frame: pd.DataFrame) -> dict[Hashable, pd.Series]:
-        """By column, the cells of a new frame that are no level of the training table, and so count as gaps."""
+        """By column, the cells of a new frame that are no known level, and so count as gaps."""
         source = self._locate(frame.columns.tolist())
         found = {}
         for j in np.flatnonzero((self.n_levels > 0) & (source >= 0)).tolist():

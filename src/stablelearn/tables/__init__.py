@@ -1,0 +1,1 @@
+"""From a user's file or frame to a numeric matrix, and back to text."""

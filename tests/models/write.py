@@ -1,0 +1,83 @@
+"""Keep a model file of each kind, with its predictions: `python tests/models/write.py`.
+
+Run this once for each release, and commit the new folder. Never rewrite the folder of a published release:
+the tests prove with it that old files still open.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import stablelearn
+
+HERE = Path(__file__).parent
+
+
+def table() -> tuple[pd.DataFrame, pd.Series]:
+    rng = np.random.default_rng(0)
+    n = 600
+    X = pd.DataFrame(
+        {
+            "id": np.arange(n),
+            "size": rng.normal(size=n).round(2),
+            "colour": rng.choice(["red", "green", "blue"], n),
+            "member": rng.choice(["no", "yes"], n),
+            "day": [f"2024-03-{day:02}" for day in rng.integers(1, 29, n)],
+        }
+    )
+    y = 2 * X["size"] + 2 * (X["colour"] == "red") - 2 * (X["member"] == "yes") + rng.logistic(size=n) > 0
+    X["echo"] = (2 * y + rng.normal(size=n)).round(2)
+    X.loc[::17, "size"] = np.nan
+    return X, y.map({False: "stays", True: "leaves"})
+
+
+def write_images(folder: Path) -> tuple[list[Path], list[str]]:
+    """Discs and squares, drawn without randomness so that a test can draw them again."""
+    import cv2
+
+    rows, columns = np.mgrid[:64, :64]
+    paths, labels = [], []
+    for k in range(24):
+        down, across = abs(rows - 26 - k // 2), abs(columns - 38 + k // 3)
+        label, distance = ("disc", np.hypot(down, across)) if k % 2 else ("square", np.maximum(down, across))
+        paths.append(folder / label / f"{k}.png")
+        labels.append(label)
+        paths[-1].parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(paths[-1]), np.where(distance < 7 + k % 5, 220, 30).astype(np.uint8))
+    return paths, labels
+
+
+def answers(model, X) -> dict:
+    """Everything that a loaded model must go on saying."""
+    said = {"classes": model.classes_.tolist(), "probabilities": model.predict_proba(X[:20]).tolist()}
+    if isinstance(model, stablelearn.StableClassifier):
+        broken = X.assign(echo=X["echo"].to_numpy()[::-1])
+        said["statuses"] = model.check(broken)["status"].to_dict()
+        said["adapted"] = model.adapt(broken).predict_proba(broken[:20]).tolist()
+    return said
+
+
+if __name__ == "__main__":
+    import tempfile
+
+    from stablelearn.vision import ImageClassifier, VisualWords
+
+    release = HERE / stablelearn.__version__
+    release.mkdir(exist_ok=True)
+    X, y = table()
+    # A CSV, because a later NumPy may draw other numbers from the same seed.
+    X.to_csv(release / "rows.csv", index=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        images = ImageClassifier(stablelearn.CRLRClassifier(), VisualWords(8, random_state=0))
+        cases = {
+            "stable": (stablelearn.StableClassifier(random_state=0), X, y),
+            "crlr": (stablelearn.CRLRClassifier(), X, y),
+            "crlvq": (stablelearn.CRLVQClassifier(random_state=0), X, y),
+            "two-step": (stablelearn.TwoStepClassifier(), X, y),
+            "images": (images, *write_images(Path(scratch))),
+        }
+        for name, (model, rows, labels) in cases.items():
+            stablelearn.save(model.fit(rows, labels), release / f"{name}.model")
+            (release / f"{name}.json").write_text(json.dumps(answers(model, rows)) + "\n")
