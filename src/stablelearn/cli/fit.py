@@ -103,6 +103,8 @@ def fit(
         summary = _summarize(model.classifier_ if images else model, len(y))
 
     if output is not None:
+        # No command reads the rows' weights, and they would make the file grow with the table.
+        vars(model).pop("sample_weight_", None)
         stablelearn.save(model, output)
     summary = {"method": method, "target": y.name, **summary, "output": output}
     say_json(summary) if json else _say_summary(summary)

@@ -66,7 +66,7 @@ def encode(value: Any, members: dict[str, bytes]) -> Any:
 def _fields(value: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(value._asdict() if hasattr(value, "_asdict") else vars(value))
+    return dict(value._asdict() if hasattr(value, "_asdict") else value.__getstate__())
 
 
 def decode(data: Any, take: Callable[[str], bytes]) -> Any:
