@@ -73,10 +73,13 @@ def training_images(folder: Path) -> Training:
     return Training(images["path"], images["label"], contexts if contexts.nunique() > 1 else None)
 
 
-def image_table(folder: Path) -> pd.DataFrame:
+def image_table(path: Path) -> pd.DataFrame:
+    """The images under a folder, or a single one."""
     from stablelearn.vision import read_image_folder
 
-    return read_image_folder(folder)
+    if path.is_file():
+        return pd.DataFrame({"path": [str(path)], "label": None, "context": None})
+    return read_image_folder(path)
 
 
 def rows_to_judge(model: Any, path: Path, reading: Reading) -> tuple[Any, int]:
