@@ -13,6 +13,11 @@ class Codebook:
     labels: np.ndarray
     relevances: np.ndarray
 
+    @property
+    def has_clusters(self) -> bool:
+        """Whether some class has several prototypes."""
+        return bool((np.diff(self.labels) == 0).any())
+
     def class_distances(self, points: np.ndarray, n_classes: int) -> np.ndarray:
         """The distance from each class's nearest prototype to each point, of shape (n_classes, n_points).
 

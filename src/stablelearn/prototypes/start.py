@@ -65,7 +65,7 @@ def start_relevances(
 ) -> Codebook:
     """Replace the relevances with ones fitted to the class means."""
     relevances = _least_squares(sample, separation, source, alpha)
-    if len(codebook.labels) > len(np.unique(codebook.labels)):
+    if codebook.has_clusters:
         # Class means do not show what several prototypes can use, so they count for half at most.
         trust = min((separation**2).sum(), 0.5)
         relevances = trust * relevances + (1 - trust) / len(source)
@@ -86,7 +86,9 @@ def _least_squares(sample: Block, separation: np.ndarray, source: np.ndarray, al
     evidence = _collider_evidence(correlation, shared, source[top], n_rows)
     ridge = RIDGE + RIDGE_PER_ALPHA * alpha * (evidence.max() - evidence)
     system = correlation * shared + np.diag(ridge * strength[top] + 1 / n_rows)
-    solved = np.maximum(np.linalg.solve(system, strength[top]), 0)
+    # Noise alone separates the classes by about this much, which would add up over a category's indicators.
+    chance = (len(separation) - 1 + np.sqrt(len(separation) - 1)) / n_rows
+    solved = np.maximum(np.linalg.solve(system, np.maximum(strength[top] - chance, 0)), 0)
     relevances = np.full(len(source), np.median(solved[-len(solved) // 4 :]))
     relevances[top] = solved
     return relevances / relevances.sum() if relevances.sum() > 1e-9 else np.full(len(source), 1 / len(source))

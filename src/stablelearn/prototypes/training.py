@@ -10,6 +10,8 @@ from stablelearn.prototypes.codebook import Codebook
 
 Rate = float | Literal["auto"]
 
+# A class mean is nearly in place at the start. Cluster centres ignore the other classes, and must go further.
+CLUSTER_TRAVEL = 25
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -72,9 +74,8 @@ class Trainer:
             relevances /= relevances.sum()
         prototype_rate = self.prototype_rate
         if prototype_rate == "auto":
-            prototype_rate = (
-                min(pace[0] * len(prototypes), 0.1) * relevances.sum() / (relevances @ relevances)
-            )
+            travel = len(prototypes) * (CLUSTER_TRAVEL if codebook.has_clusters else 1)
+            prototype_rate = min(pace[0] * travel, 0.1) * relevances.sum() / (relevances @ relevances)
         if self.shuffler is not None:
             visits = self.shuffler.permutation(visits)
         rates = float(prototype_rate), float(relevance_rate), float(self.alpha)
