@@ -158,7 +158,7 @@ def _gram(X: Any) -> Any:
 def minimize_quadratic(hessian: np.ndarray, linear: np.ndarray, l1: np.ndarray, x: np.ndarray) -> np.ndarray:
     """The minimiser of x @ hessian @ x / 2 + linear @ x + l1 @ |x|, by a search over signs that starts at x.
 
-    With the signs fixed it is a linear system, so collinear columns, which stall coordinate descent, are free.
+    With the signs fixed it is a linear system, so collinear columns do not slow it.
     """
 
     def solve(free: np.ndarray, sign: np.ndarray) -> np.ndarray:

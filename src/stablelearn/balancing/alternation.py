@@ -8,7 +8,7 @@ from stablelearn.balancing.objective import TreatedRows
 from stablelearn.balancing.solver import Penalties, WeightSolver
 from stablelearn.logistic import Regression
 
-FLATNESS = 0.3
+FLATNESS = 0.15
 # The loss term drops just the rows that contradict a bias, so by default the balance outweighs it this far.
 DOMINANCE = 1000.0
 FLAT = 1e9

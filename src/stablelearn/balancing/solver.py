@@ -175,14 +175,14 @@ class WeightSolver:
             raise ValueError(f"sum_penalty={self.penalties.total} lets every weight fall to zero. Raise it.")
         imbalance, gradient = self.rows.imbalance(moments)
         value = self._strength * imbalance + self._loss_scale * loss + squares.sum() / 2
-        # The Lagrangian of the sums equals their penalty at the right levels, and is insensitive to the levels.
+        # This Lagrangian equals the sum penalty at the right levels, and hardly feels an error in them.
         value -= levels @ (totals - self.rows.class_shares) + self._slack * levels[0] ** 2 / 2
         gradient *= self._strength
         gradient -= form
         return Weighting(form, scores, levels, moments, totals, squares, imbalance, gradient, float(value))
 
     def _levels(self, scores: Parts) -> np.ndarray:
-        """Solve sum(W) + slack * level = share, which is convex and piecewise linear, by Newton's method."""
+        """Solve sum(W) + slack * level = share, a convex, piecewise linear equation, by Newton."""
         rows, levels, slack = self.rows, self.current.levels, self._slack
         for _ in range(MAX_LEVEL_STEPS):
             sums = np.array(rows.parts.sum(_level_sums, scores, levels)) / rows.total_weight

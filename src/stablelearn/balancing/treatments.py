@@ -21,6 +21,8 @@ from stablelearn.blocks import Block, Rows
 from stablelearn.tables.design import GAP, VALUE, Design
 
 MAX_TREATMENTS = 1024
+# Thirds undo more bias than halves, but cost four times as much where numbers are many.
+MAX_THIRDS = 32
 SAMPLE_CELLS, SAMPLE_ROWS = 2**21, (5_000, 50_000)
 # Equation 2 gains more by taking all weight from a rare treatment's rows than by balancing them.
 RARE_VARIANCE = 0.2
@@ -32,7 +34,7 @@ PROBES = 64
 class Treatments:
     """Treatment j is `low[j] <= x <= high[j]`, or a gap where `low[j]` is NaN, for x in column `source[j]`.
 
-    A number is split at its median, and its smaller side is treated. A category has one treatment per level.
+    A number has one or two tails as treatments, a 0/1 column its rarer value, and a category each level.
     `share` is each one's share of the sampled rows. `n_screened` were dropped to keep within MAX_TREATMENTS.
     """
 
@@ -46,20 +48,20 @@ class Treatments:
     def fit(cls, rows: Rows, design: Design, keep_rare: bool) -> Self:
         size = int(np.clip(SAMPLE_CELLS // len(design.source), *SAMPLE_ROWS))
         sample = rows.overview() if rows.is_sparse else rows.sample(size)
-        columns = np.flatnonzero(design.inverse_scale > 0)
-        source, level = design.source[columns], design.level[columns]
-        low = np.where(level == GAP, np.nan, level)
-        high, share = low.copy(), design.center[columns]
-        numbers = level == VALUE
-        low[numbers], high[numbers], share[numbers] = _median_splits(sample, source[numbers], share[numbers])
-        treatments = cls(source, low, high, share)
+        varies, is_number = design.inverse_scale > 0, design.level == VALUE
+        numbers = _split_numbers(sample, design.source[varies & is_number], design.center[varies & is_number])
+        marks = varies & ~is_number
+        codes = np.where(design.level == GAP, np.nan, design.level)[marks]
+        source = np.r_[numbers.source, design.source[marks]]
+        share = np.r_[numbers.share, design.center[marks]]
+        treatments = cls(source, np.r_[numbers.low, codes], np.r_[numbers.high, codes], share)
         if not keep_rare:
             variance = share * (1 - share)
-            treatments = treatments._subset(variance > RARE_VARIANCE * variance.max(initial=0))
+            treatments = treatments.subset(variance > RARE_VARIANCE * variance.max(initial=0))
         if (excess := len(treatments.source) - MAX_TREATMENTS) > 0:
-            strongest = np.sort(np.argsort(-treatments._relevance(sample), kind="stable")[:MAX_TREATMENTS])
-            treatments = replace(treatments._subset(strongest), n_screened=excess)
-        return treatments
+            strongest = np.argsort(-treatments._relevance(sample), kind="stable")[:MAX_TREATMENTS]
+            treatments = replace(treatments.subset(strongest), n_screened=excess)
+        return treatments.subset(np.argsort(treatments.source, kind="stable"))
 
     def transform(self, X: Any) -> Any:
         """The treatments of encoded rows: booleans, or a sparse matrix if `X` is one."""
@@ -86,14 +88,16 @@ class Treatments:
         return Block(Z, block.y.astype(np.int16), block.weight)
 
     def block_width(self, is_sparse: bool) -> int:
-        """The `width` for `Rows.parts`. Each block returns a square matrix, so sparse ones are made longer."""
+        """The `width` for `Rows.parts`. Each block returns a dense square, so sparse ones are longer."""
         return len(self.source) // (16 if is_sparse else 1)
 
-    def _subset(self, kept: np.ndarray) -> Self:
-        return type(self)(self.source[kept], self.low[kept], self.high[kept], self.share[kept])
+    def subset(self, kept: np.ndarray) -> Self:
+        return type(self)(
+            self.source[kept], self.low[kept], self.high[kept], self.share[kept], self.n_screened
+        )
 
     def _relevance(self, sample: Block) -> np.ndarray:
-        """Each treatment's summed squared correlation with the classes or, failing those, with the rest."""
+        """Each treatment's summed squared correlation with the classes, or else with the rest."""
         Z, share = cast(self.transform(sample.X), np.float32), sample.weight / sample.weight.sum()
         mean = share.astype(np.float32) @ Z
         inverse_scale = reciprocal(np.sqrt(np.maximum(mean * (1 - mean), 0)))[:, None]
@@ -117,32 +121,45 @@ def unpack(packed: Any, n_treatments: int, dtype: Any) -> Any:
     return cast(packed, dtype)
 
 
-def _median_splits(sample: Block, columns: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The bounds and the share of the larger of each column's sides, above and below its weighted median."""
-    X, weight = select(sample.X, columns, axis=1), sample.weight
-    median = np.zeros(len(columns))
+def _split_numbers(sample: Block, source: np.ndarray, mean: np.ndarray) -> Treatments:
+    """Each number's lowest and highest third; or, where that would make too many treatments, its half."""
+    X = select(sample.X, source, axis=1)
+    for part in (1 / 3, 1 / 2):
+        (top, below), (bottom, above) = (_lower_tails(sign * X, sample.weight, part) for sign in (1, -1))
+        present = 1.0 if sparse.issparse(X) else sample.weight @ ~np.isnan(X) / sample.weight.sum()
+        both = (part < 1 / 2) & (below > 0) & (above > 0) & (below + above < present - 1e-9)
+        if both.sum() <= MAX_THIRDS:
+            break
+    # One cut is the more even of the two, with its smaller side treated.
+    lower_merit, upper_merit = (np.minimum(side, present - side) - 1e-6 * side for side in (below, above))
+    # For a flag too rare to be in the sample, the mean shows where its other value lies.
+    lower = np.where(below + above > 0, lower_merit > upper_merit + 1e-12, mean <= top)
+    unbounded = np.full(len(source), np.inf)
+    tails = Treatments(
+        np.r_[source, source], np.r_[-unbounded, -bottom], np.r_[top, unbounded], np.r_[below, above]
+    )
+    return tails.subset(np.r_[both | lower, both | ~lower])
+
+
+def _lower_tails(X: Any, weight: np.ndarray, part: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's cut that leaves nearest to `part` of its values at or below it, and their share."""
     if sparse.issparse(X):
-        above, below = weight @ (X > 0), weight @ (X < 0)
-        full = np.flatnonzero(np.maximum(above, below) >= weight.sum() / 2)
-        median[full], above[full], below[full] = _medians(X[:, full].toarray(), weight)
-    else:
-        median, above, below = _medians(X, weight)
-    # On a tie, as for a flag too rare for the sample, the mean shows where the other values lie.
-    upward = (above > below) | ((above == below) & ((above > 0) | (mean >= median)))
-    low = np.where(upward, np.nextafter(median, np.inf), -np.inf)
-    high = np.where(upward, np.inf, np.nextafter(median, -np.inf))
-    return low, high, np.maximum(above, below) / weight.sum()
-
-
-def _medians(X: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's lower weighted median, gaps aside, and the weight above it and below it."""
+        top, below = np.full(X.shape[1], -np.finfo(float).tiny), weight @ (X < 0) / weight.sum()
+        full = np.flatnonzero(np.maximum(below, weight @ (X > 0) / weight.sum()) >= part)
+        top[full], below[full] = _lower_tails(X[:, full].toarray(), weight, part)
+        return top, below
     values, each = np.ascontiguousarray(X.T), np.arange(X.shape[1])
     present = ~np.isnan(values)
+    total = present @ weight
     if (weight == weight[0]).all():
-        median = np.sort(values, axis=1)[each, (present.sum(axis=1) - 1) // 2]
+        quantile = np.sort(values, axis=1)[each, np.ceil(present.sum(axis=1) * part).astype(int) - 1]
     else:
         order = np.argsort(values, axis=1)
         reached = np.cumsum(np.take_along_axis(present * weight, order, axis=1), axis=1)
-        median = values[each, order[each, np.argmax(reached >= reached[:, -1:] / 2, axis=1)]]
-    median = np.nan_to_num(median).astype(float)
-    return median, (values > median[:, None]) @ weight, (values < median[:, None]) @ weight
+        quantile = values[each, order[each, np.argmax(reached >= reached[:, -1:] * part, axis=1)]]
+    under, up_to = (values < quantile[:, None]) @ weight, (values <= quantile[:, None]) @ weight
+    strict = (up_to >= total) | ((under > 0) & (total * part - under < up_to - total * part))
+    quantile = np.nan_to_num(quantile).astype(float)
+    return np.where(strict, np.nextafter(quantile, -np.inf), quantile), np.where(
+        strict, under, up_to
+    ) / weight.sum()

@@ -37,12 +37,12 @@ def balancing_weights(
     Parameters
     ----------
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
-        In memory, on Dask or on a device. Numbers are split at their median; categories are one-hot coded.
+        In memory, on Dask or on a device. Numbers are split at quantiles; categories are one-hot coded.
     y : array-like of shape (n_rows,), optional
         If given, every class keeps its share of the weight.
     sample_weight : array-like of shape (n_rows,), optional
         Weights that the rows already have. The result includes them.
-    flatness : float, default=0.3
+    flatness : float, default=0.15
         Lower values give better balance and a smaller effective sample.
     max_iter : int, default=1000
         The most solver steps.

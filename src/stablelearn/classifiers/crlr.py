@@ -1,7 +1,7 @@
 """Causally Regularized Logistic Regression (Shen, Cui, Kuang, Li and Chen, 2018)."""
 
 import warnings
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from stablelearn.balancing.alternation import alternate, choose_penalties
 from stablelearn.balancing.objective import TreatedRows
@@ -9,10 +9,8 @@ from stablelearn.balancing.report import Balance
 from stablelearn.balancing.solver import WeightSolver
 from stablelearn.balancing.treatments import Treatments
 from stablelearn.balancing.weights import check_stopping, warn_unless_converged
-from stablelearn.classifiers.linear import LinearClassifier, number_or_auto
+from stablelearn.classifiers.linear import LinearClassifier, Penalty, number_or_auto
 from stablelearn.exceptions import StableLearnWarning
-
-Penalty = float | Literal["auto"]
 
 
 class CRLRClassifier(LinearClassifier):
@@ -23,7 +21,7 @@ class CRLRClassifier(LinearClassifier):
         sum_i W_i loss_i(b) + λ1 B(W) + λ2 |W|² + λ3 |b|² + λ4 |b|₁ + λ5 (sum(W) - 1)²
 
     B takes each column in turn as a treatment, and adds up the squared differences between the other columns'
-    means in its treated and control rows. It splits numbers at the median, and categories by level.
+    means in its treated and control rows. It splits numbers at quantiles, and categories by level.
 
     Parameters
     ----------

@@ -1,6 +1,6 @@
 """What the two logistic models share: columns, penalties, and coefficients in the user's units."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,14 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn import limits
-from stablelearn.arrays import beside, cast, dense, is_dask, namespace, reciprocal
+from stablelearn.arrays import beside, cast, dense, is_dask, namespace, on_device, reciprocal
 from stablelearn.balancing.weights import check_positive
 from stablelearn.blocks import Block, Parts, Rows
 from stablelearn.classifiers.base import TableClassifier
 from stablelearn.logistic import Regression, probabilities, suits_newton
 from stablelearn.tables.design import GAP, MAX_INDICATORS, VALUE, Design
+
+Penalty = float | Literal["auto"]
 
 SHARED_INDICATORS = 1024
 # Features in memory are stored up to this size. Past it, and on Dask, each pass makes them again.
@@ -135,12 +137,13 @@ class LinearClassifier(TableClassifier):
         return max(self._n_outputs, 1 if self.design_.is_plain else len(self.design_.source))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds of `classes_[1]`; with more than two classes, each class's score before the softmax."""
+        """The log-odds of `classes_[1]`; with more classes than two, each one's score before the softmax."""
         return self._map_rows(X, self._decisions)
 
     def __getstate__(self) -> dict:
-        # Weights on a cluster mean nothing to another process.
-        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
+        # Weights on a cluster or a device mean nothing to another process.
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if not (is_dask(value) or on_device(value))}
 
 
 def _variance(design: Design) -> np.ndarray:

@@ -99,7 +99,10 @@ class Design:
             select(cast(codes, np.int32), position, axis=0)
             == beside(self.level[columns], X, np.int32)[:, None]
         )
-        return cast(marked, dtype) - beside(self.center[columns], X, dtype)[:, None]
+        Z = cast(marked, dtype)
+        Z -= beside(self.center[columns], X, dtype)[:, None]
+        Z *= beside(self.inverse_scale[columns], X, dtype)[:, None]
+        return Z
 
 
 def _deviations(block: Block, center: np.ndarray, used: np.ndarray) -> tuple:
