@@ -101,7 +101,7 @@ def trade_off(curve: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     Parameters
     ----------
     curve : pandas.DataFrame
-        An audit's ``trade_off``: Brier scores by robustness, in columns ``unshifted``, ``mean`` and ``worst``.
+        An audit's ``trade_off``: scores by robustness, in columns ``unshifted``, ``mean`` and ``worst``.
     ax : matplotlib.axes.Axes, optional
     """
     names = {"unshifted": "no shift", "worst": "worst shift", "mean": "mean over shifts"}
@@ -138,10 +138,10 @@ def fragility(damage: pd.DataFrame, *, max_columns: int = 16, ax: Axes | None = 
     damage : pandas.DataFrame
         An audit's ``fragility``: one row per column of the data, and one column of losses per model.
     max_columns : int, default=16
-        Those with the largest loss for any model are drawn.
+        The first rows are drawn.
     ax : matplotlib.axes.Axes, optional
     """
-    shown = _largest(damage, damage.max(axis=1), max_columns)
+    shown = damage.head(max_columns)
     ax = _rows_of_columns(ax, shown.index, len(damage), "Rise in Brier score when cut loose", row_height=0.34)
     offsets = 0.5 * ((np.arange(damage.shape[1]) + 0.5) / damage.shape[1] - 0.5)
     marks = [

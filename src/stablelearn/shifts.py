@@ -14,12 +14,15 @@ from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length
 
-from stablelearn.classifiers.base import as_table, encode_labels
+from stablelearn.bias import bias_level
 from stablelearn.tables.rearrange import borrow, column_positions, fill, take_columns, take_rows
 from stablelearn.tables.schema import Schema
+from stablelearn.tables.targets import encode_labels
+from stablelearn.tables.training import as_table
 
 __all__ = [
     "HoldOutEnvironments",
+    "bias_level",
     "cut_loose",
     "go_missing",
     "select_on_features",
