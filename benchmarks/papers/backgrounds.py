@@ -23,7 +23,7 @@ class Trial:
 
     def __init__(self, seed: int, quick: bool) -> None:
         self.seed, self.words = seed, VisualWords(20 if quick else 100, random_state=seed)
-        self.sizes = (80, 20, 40) if quick else (800, 200, 1000)
+        self.sizes = (80, 20, 100) if quick else (800, 200, 1000)
 
     @cached_property
     def pictures(self) -> list:

@@ -65,7 +65,9 @@ METHODS: dict[str, Callable[[int], list]] = {
     ],
     "SVM": lambda seed: [_svm(C, seed) for C in (0.0003, 0.005, 0.1)],
     "MLP": lambda seed: [_mlp(alpha, seed) for alpha in (0.1, 1, 5)],
-    "Two-Step": lambda seed: [stablelearn.TwoStepClassifier(**settings) for settings in _PENALTIES],
+    "Two-Step": lambda seed: [
+        stablelearn.TwoStepClassifier(significance=level) for level in (0.01, 0.1, 0.7)
+    ],
     "Boosted": lambda seed: [PlainBoosting(random_state=seed)],
     "CRLR": lambda seed: [stablelearn.CRLRClassifier(**settings) for settings in _PENALTIES],
     "Causal-RLVQ": lambda seed: [
