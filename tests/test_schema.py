@@ -78,6 +78,7 @@ def test_columns_are_matched_by_name(mixed):
     with pytest.raises(ValueError, match="missing: 'city'"):
         schema.encode(without)
     assert np.isnan(schema.encode(without, absent_ok=True)[:, 2]).all()
+    assert np.isnan(schema.encode(without, absent_ok=np.arange(6) == 2)[:, 2]).all()
     assert schema.absent(without).tolist() == [False, False, True, False, False, False]
 
 

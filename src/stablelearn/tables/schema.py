@@ -123,11 +123,12 @@ class Schema:
                 found[self.names[j]] = lost
         return found
 
-    def encode(self, X: Any, absent_ok: bool = False) -> Any:
+    def encode(self, X: Any, absent_ok: bool | np.ndarray = False) -> Any:
         """A float matrix with one column per name: numbers, days, or level codes, and NaN for a gap.
 
         Float arrays pass through without a copy, and sparse input stays sparse. Unused columns hold
-        arbitrary values. A needed column that `X` lacks is an error, or all gaps if `absent_ok`.
+        arbitrary values. A needed column that `X` lacks is an error, or all gaps if `absent_ok`,
+        which may be given column by column.
         """
         by_name = self.by_name and nw.dependencies.is_into_dataframe(X)
         if not by_name and X.shape[1] != len(self.names):
@@ -139,7 +140,7 @@ class Schema:
             return self._refuse_infinity(encoded, None)
         frame = _as_frame(X)
         source = self._locate(frame.columns.tolist()) if by_name else np.arange(len(self.names))
-        if not absent_ok and (missing := np.flatnonzero(self.used & (source < 0))).size:
+        if (missing := np.flatnonzero(self.used & (source < 0) & np.logical_not(absent_ok))).size:
             listed = ", ".join(repr(self.names[j]) for j in missing[:10])
             more = f" and {missing.size - 10} more" if missing.size > 10 else ""
             raise ValueError(f"The model needs columns that the table is missing: {listed}{more}.")
