@@ -92,7 +92,10 @@ class LinearClassifier(TableClassifier):
         design = self.design_
         coef = self.coef_ - (self.coef_.mean(axis=0) if len(self.coef_) > 1 else 0)
         is_number = design.level == VALUE
-        squares = np.where(is_number, reciprocal(design.inverse_scale) ** 2, design.center) * coef**2
+        present = 1 - np.bincount(design.source, design.center * (design.level == GAP))[design.source]
+        squares = (
+            np.where(is_number, present * reciprocal(design.inverse_scale) ** 2, design.center) * coef**2
+        )
         means = np.where(is_number, 0, design.center) * coef
         # A column's indicators exclude each other, so their variance is a mean square less a squared mean.
         variance = [

@@ -2,6 +2,8 @@
 
 A pass is one task for each partition and a fixed tree of additions. No task changes anything, so the
 scheduler can repeat the work of a lost worker and reach the same sums.
+
+Delayed values are always passed one to an argument: Dask forgets a persisted value that is passed in a list.
 """
 
 from collections.abc import Callable, Iterator
@@ -31,6 +33,10 @@ def _call(function: Callable, *items: Any) -> Any:
     return function(*items)
 
 
+def _add(*sums: tuple) -> tuple:
+    return add_up(sums)
+
+
 def fetch_rows(partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray, take: Callable) -> list:
     """`take(partition, its own positions)` of each partition that holds any of the sorted `positions`."""
     ends = np.cumsum(lengths)
@@ -58,7 +64,7 @@ class ClusterParts(Parts):
         sums = self._each_partition(add_up)
         while len(sums) > 1:
             sums = [
-                delayed(add_up)(sums[at : at + SUMS_PER_TASK]) for at in range(0, len(sums), SUMS_PER_TASK)
+                delayed(_add)(*sums[at : at + SUMS_PER_TASK]) for at in range(0, len(sums), SUMS_PER_TASK)
             ]
         return sums[0].compute()
 

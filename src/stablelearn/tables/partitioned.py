@@ -119,11 +119,11 @@ def _aligned(values: Any, lengths: np.ndarray, name: str) -> list[Delayed]:
     pieces = []
     for stop, length in zip(np.cumsum(lengths).tolist(), lengths.tolist(), strict=True):
         first, last = np.searchsorted(own_starts, [stop - length, stop - 1], side="right") - 1
-        pieces.append(delayed(_cut)(partitions[first : last + 1], stop - length - own_starts[first], length))
+        pieces.append(delayed(_cut)(stop - length - own_starts[first], length, *partitions[first : last + 1]))
     return pieces
 
 
-def _cut(vectors: list[np.ndarray], start: int, length: int) -> np.ndarray:
+def _cut(start: int, length: int, *vectors: np.ndarray) -> np.ndarray:
     return (vectors[0] if len(vectors) == 1 else np.concatenate(vectors))[start : start + length]
 
 

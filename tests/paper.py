@@ -1,0 +1,35 @@
+"""The CRLR paper's formulas, transcribed literally, one feature at a time."""
+
+import numpy as np
+
+
+def equation_2(X, W, source=None):
+    """Columns that share a `source` are not each other's confounders."""
+    source = np.arange(X.shape[1]) if source is None else source
+    total = 0.0
+    for j in range(X.shape[1]):
+        treated = X[:, j]
+        others = np.where(source == source[j], 0, X)
+        treated_mean = others.T @ (W * treated) / (W @ treated)
+        control_mean = others.T @ (W * (1 - treated)) / (W @ (1 - treated))
+        total += np.sum((treated_mean - control_mean) ** 2)
+    return total
+
+
+def equation_4(X, Y, W, beta, lambdas):
+    return (
+        W @ np.log(1 + np.exp((1 - 2 * Y) * (X @ beta)))
+        + lambdas[0] * equation_2(X, W)
+        + lambdas[1] * W @ W
+        + lambdas[2] * beta @ beta
+        + lambdas[3] * abs(beta).sum()
+        + lambdas[4] * (W.sum() - 1) ** 2
+    )
+
+
+def correlated_flags(n_rows, n_columns, seed=0):
+    """0/1 columns with a common cause, and a noisy label that follows the first two."""
+    rng = np.random.default_rng(seed)
+    latent = rng.normal(size=(n_rows, 1)) + rng.normal(size=(n_rows, n_columns))
+    X = (latent > rng.uniform(-0.5, 0.5, n_columns)).astype(float)
+    return X, (2 * X[:, 0] - 2 * X[:, 1] + rng.logistic(size=n_rows) > 0).astype(int)
