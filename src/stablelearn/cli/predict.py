@@ -75,7 +75,9 @@ def predict(
         for scores in _score_batches(fitted, data, keep, scheduler, reading, options):
             separator = "\t" if suffix == ".tsv" else ","
             text = json_lines(scores) if json else csv_text(scores, separator, header=not n_rows)
-            file.write(text.encode(errors="backslashreplace"))
+            unwritten = memoryview(text.encode(errors="backslashreplace"))
+            while unwritten:  # an unbuffered standard output may take only a part
+                unwritten = unwritten[file.write(unwritten) :]
             n_rows += len(scores)
     if output:
         note(f"Wrote {n_rows:,} predictions to {output}.")
