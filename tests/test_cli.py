@@ -127,8 +127,7 @@ def test_the_demo_shows_the_stable_model_ahead_at_worst(run):
     assert worst["stable"] < min(worst["logistic"], worst["boosted trees"])
 
 
-def test_parquet_folders_in_memory_and_on_a_cluster(run):
-    distributed = pytest.importorskip("distributed")
+def test_parquet_folders_in_memory_and_on_a_cluster(run, cluster):
     table = pd.read_csv(TRAIN)
     Path("parts").mkdir()
     for k in range(3):
@@ -137,13 +136,9 @@ def test_parquet_folders_in_memory_and_on_a_cluster(run):
     run(*fit, "local")
     expected = scores(run("predict", "local", "parts", "--keep", "customer"))
     assert expected["customer"].equals(table["customer"])
-    private = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(
-        n_workers=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=private
-    ) as cluster:
-        scheduler = ["--scheduler", cluster.scheduler_address]
-        run(*fit, "remote", *scheduler)
-        actual = scores(run("predict", "remote", "parts", "--keep", "customer", *scheduler))
+    scheduler = ["--scheduler", cluster.scheduler_address]
+    run(*fit, "remote", *scheduler)
+    actual = scores(run("predict", "remote", "parts", "--keep", "customer", *scheduler))
     assert actual["customer"].equals(table["customer"])
     assert_allclose(actual.iloc[:, 2:], expected.iloc[:, 2:], atol=5e-3)
 
