@@ -2,6 +2,7 @@ import errno
 import io
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -141,6 +142,18 @@ def test_parquet_folders_in_memory_and_on_a_cluster(run, cluster):
     actual = scores(run("predict", "remote", "parts", "--keep", "customer", *scheduler))
     assert actual["customer"].equals(table["customer"])
     assert_allclose(actual.iloc[:, 2:], expected.iloc[:, 2:], atol=5e-3)
+
+
+def test_a_folder_of_images(run):
+    pytest.importorskip("cv2")
+    write_images = runpy.run_path(str(Path(__file__).parent / "models" / "write.py"))["write_images"]
+    paths, labels = write_images(Path("shapes"))
+    run("fit", "shapes", "--output", "m")
+    predicted = scores(run("predict", "m", "shapes")).set_index("path")["prediction"]
+    assert (predicted[list(map(str, paths))] == labels).mean() > 0.7
+    assert len(scores(run("predict", "m", paths[0], "--adapt"))) == 1
+    Path("shapes/disc/torn.png").write_bytes(b"not an image")
+    assert "torn.png" in run("predict", "m", "shapes", status=2).err
 
 
 def test_hostile_text_stays_text(run):

@@ -64,13 +64,17 @@ def split_columns(table: Any, target: str | None, environment: str | None, drop:
 
 def training_images(folder: Path) -> Training:
     """Image paths, with their classes from `CLASS/` and their environments from `CLASS/CONTEXT/`."""
+    from stablelearn.roles.environments import MIN_ROWS
+
     images = image_table(folder)
     if (loose := images["label"].isna()).any():
         raise ValueError(
             f"{images['path'][loose].iloc[0]} has no class. Put each image in its class's folder."
         )
-    contexts = images["context"]
-    return Training(images["path"], images["label"], contexts if contexts.nunique() > 1 else None)
+    # Subfolders that are small, or that no two classes share, are only a way of filing images.
+    contexts = images.groupby("context")["label"].agg(["size", "nunique"])
+    is_evidence = ((contexts["size"] >= MIN_ROWS) & (contexts["nunique"] > 1)).sum() > 1
+    return Training(images["path"], images["label"], images["context"] if is_evidence else None)
 
 
 def image_table(path: Path) -> pd.DataFrame:

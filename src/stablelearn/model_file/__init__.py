@@ -50,8 +50,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         state = encode(model, members)
     except UnknownType as error:
         raise ValueError(
-            f"A model file holds plain data only, and cannot store this model's {error}. Fit with the "
-            "default learner, or keep the model with joblib.dump."
+            f"A model file holds plain data only, and cannot store the {error} in this model. Save a "
+            "stablelearn model that has its default learner, or use joblib.dump."
         ) from None
     index = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__, "model": state}
     members = {_INDEX: json.dumps(index, allow_nan=False, separators=(",", ":")).encode(), **members}

@@ -14,7 +14,7 @@ from stablelearn.tables.cells import fold, read_numbers
 from stablelearn.tables.columns import place
 
 TOP_ROWS = 100
-BATCH_CELLS = 2**21
+BATCH_CELLS = 2**20
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale):?")
 _MAX_FOOTER_ROWS = 5
 _FILLER = "- \t\N{NO-BREAK SPACE}"
