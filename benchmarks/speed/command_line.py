@@ -166,10 +166,12 @@ def large_files(folder: Path, n_rows: int) -> Iterator[Comparison]:
     plain = once(lambda: python("-c", PLAIN_PREDICT, large, folder / "plain.pickle", scores))
     yield Comparison(f"`predict`, {n_rows:,} rows", ours, SCRIPT, plain)
 
+    # Streaming is the same for every model, and the linear one gets through ten million rows soonest.
+    command("fit", folder / "small.csv", "--target", "label", "--method", "crlr", "--output", model)
     header, rows = large.read_bytes().split(b"\n", 1)
     with (folder / "huge.csv").open("wb") as huge:
         huge.writelines([header, b"\n", *[rows] * 10])
     predict = [sys.executable, "-m", "stablelearn", "predict", model]
     peaks = [float(python("-c", PEAK, *predict, path, "--output", scores)) for path in (huge.name, large)]
-    job = f"peak memory of `predict`, {10 * n_rows:,} rows"
+    job = f"peak memory of `predict`, CRLR, {10 * n_rows:,} rows"
     yield Comparison(job, peaks[0], f"the same on {n_rows:,} rows", peaks[1], 1.5, "MiB")
