@@ -16,14 +16,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stablelearn.arrays import beside, cast, namespace, reciprocal, sum_by_class
+from stablelearn.arrays import beside, cast, namespace, on_device, reciprocal, sum_by_class
 from stablelearn.balancing.objective import TreatedRows, block_form, block_products, flatten, square_of
 from stablelearn.blocks import Block, Parts
 from stablelearn.progress import track
 
 MEMORY = 8
 MIN_CURVATURE = 0.3
-LEVEL_TOL, MAX_LEVEL_STEPS = 1e-5, 60
+# The error before the last of Newton's steps, which about squares it.
+LEVEL_TOL, MAX_LEVEL_STEPS = 1e-3, 60
 
 
 @dataclass(frozen=True)
@@ -98,15 +99,14 @@ class WeightSolver:
         """Step until u is within about `tol` of a minimum, or `n_iter` is `max_iter`. Return which."""
         if losses is not None:
             self._losses = losses
-            self.current = self._evaluate(self.current.form)
-        noise = 4 * np.finfo(self.rows.dtype).eps
+            self.current = self.evaluate(self.current.form)
         for _ in track(range(self.n_iter, max_iter), "Balancing", None):
             self.n_iter += 1
             point, change = self.current, self._next_change()
             if not change.any():
                 return True
-            trial = self._evaluate(point.form + change)
-            if not trial.value <= point.value + noise * abs(point.value):
+            trial = self.evaluate(point.form + change)
+            if not self._is_lower(trial):
                 self._steps.clear()
                 self._step_size /= 4
                 continue
@@ -119,6 +119,14 @@ class WeightSolver:
             if moved <= tol**2 * self._step_size and (len(self._steps) > 1 or moved <= 0):
                 return True
         return False
+
+    def _is_lower(self, trial: Weighting) -> bool:
+        point = self.current
+        rise = trial.value - point.value
+        if abs(rise) <= 200 * np.finfo(self.rows.dtype).eps * abs(point.value):
+            # Rounding hides so small a change in the values, but not in the mean slope along the step.
+            rise = (trial.moments - point.moments) @ (trial.residual + point.residual)
+        return bool(rise <= 0)
 
     def _remember(self, step: _Step) -> None:
         """Add a step and its products with the others: over the rows, and through the Hessian."""
@@ -152,7 +160,8 @@ class WeightSolver:
             change += amount * self._step_size * step.residual
         return change
 
-    def _evaluate(self, form: np.ndarray) -> Weighting:
+    def evaluate(self, form: np.ndarray) -> Weighting:
+        """The weights of a form, and the objective and its gradient there."""
         rows, n_classes = self.rows, len(self.rows.class_shares)
         matrix = square_of(form).astype(rows.dtype)
         scores = rows.parts.map(_scores, matrix, float(form[-1]), self._losses, self._loss_scale).keep()
@@ -184,6 +193,8 @@ class WeightSolver:
     def _levels(self, scores: Parts) -> np.ndarray:
         """Solve sum(W) + slack * level = share, a convex, piecewise linear equation, by Newton."""
         rows, levels, slack = self.rows, self.current.levels, self._slack
+        # A second pass is cheap for a small table, where one row crossing zero matters more.
+        tolerance = LEVEL_TOL if rows.dtype == np.float32 else LEVEL_TOL**2
         for _ in range(MAX_LEVEL_STEPS):
             sums = np.array(rows.parts.sum(_level_sums, scores, levels)) / rows.total_weight
             sums = np.vstack([sums, rows.class_shares])
@@ -195,7 +206,7 @@ class WeightSolver:
             highest = (share + score) * reciprocal(share + slack)
             newton = np.where(active + slack > 0, levels - excess * reciprocal(active + slack), np.inf)
             levels = np.minimum(newton, highest)
-            if (abs(excess) <= LEVEL_TOL * share).all():
+            if (abs(excess) <= tolerance * share).all():
                 break
         return levels
 
@@ -204,19 +215,30 @@ def _no_scores(block: Block) -> Any:
     return namespace(block.weight).zeros_like(block.weight)
 
 
+# Vectors are updated in place: Dask workers return freed memory at once, which makes each new array slow.
 def _scores(block: Block, matrix: np.ndarray, constant: float, losses: Any, loss_scale: float) -> Any:
-    scores = cast(block_form(block, matrix), np.float64) + constant
-    return scores if losses is None else scores + loss_scale * losses
+    scores = cast(block_form(block, matrix), np.float64)
+    scores += constant
+    if losses is not None:
+        scores += loss_scale * losses
+    return scores
 
 
 def _relative(block: Block, scores: Any, levels: np.ndarray) -> Any:
-    xp = namespace(scores)
-    level = float(levels[0]) if len(levels) == 1 else xp.take(beside(levels, scores), block.y)
-    return xp.clip(level - scores, 0.0, None)
+    relative = namespace(scores).take(beside(levels, scores), block.y)
+    relative -= scores
+    relative *= _is_positive(relative)
+    return relative
+
+
+def _is_positive(values: Any) -> Any:
+    """A factor of 0 or 1. Only NumPy multiplies by booleans."""
+    return cast(values > 0, np.float64) if on_device(values) else values > 0
 
 
 def _weights(block: Block, scores: Any, levels: np.ndarray, scale: float) -> Any:
-    return _relative(block, scores, levels) * block.weight * scale
+    # A negative value times zero is -0.0.
+    return abs(_relative(block, scores, levels)) * block.weight * scale
 
 
 def _change(block: Block, scores: Any, levels: np.ndarray, old_scores: Any, old_levels: np.ndarray) -> tuple:
@@ -227,8 +249,10 @@ def _change(block: Block, scores: Any, levels: np.ndarray, old_scores: Any, old_
 
 def _level_sums(block: Block, scores: Any, levels: np.ndarray) -> tuple:
     relative = _relative(block, scores, levels)
-    summed = (relative, cast(relative > 0, np.float64), scores)
-    return tuple(sum_by_class(block.weight * values, block.y, len(levels)) for values in summed)
+    active = block.weight * _is_positive(relative)
+    relative *= active
+    summed = relative, active, block.weight * scores
+    return tuple(sum_by_class(values, block.y, len(levels)) for values in summed)
 
 
 def _weighted_sums(

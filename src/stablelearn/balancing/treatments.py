@@ -12,7 +12,6 @@ from stablelearn.arrays import (
     class_indicators,
     dense,
     namespace,
-    on_device,
     reciprocal,
     scale_rows,
     select,
@@ -23,7 +22,7 @@ from stablelearn.tables.design import GAP, VALUE, Design
 MAX_TREATMENTS = 1024
 # Thirds undo more bias than halves, but cost four times as much where numbers are many.
 MAX_THIRDS = 32
-SAMPLE_CELLS, SAMPLE_ROWS = 2**21, (5_000, 50_000)
+SAMPLE_CELLS, SAMPLE_ROWS = 2**19, (5_000, 50_000)
 # Equation 2 gains more by taking all weight from a rare treatment's rows than by balancing them.
 RARE_VARIANCE = 0.2
 SPARSE_DENSITY = 0.03
@@ -81,11 +80,10 @@ class Treatments:
     def pack(self, block: Block) -> Block:
         """A block's treatments in the least memory. `unpack` restores them."""
         Z = self.transform(block.X)
-        if on_device(Z):
-            return block._replace(X=Z)
-        if not sparse.issparse(Z) or self.share.sum() > SPARSE_DENSITY * len(self.share):
+        is_full = self.share.sum() > SPARSE_DENSITY * len(self.share)
+        if isinstance(Z, np.ndarray) or (sparse.issparse(Z) and is_full):
             Z = np.packbits(np.ascontiguousarray(dense(Z)), axis=1)
-        return Block(Z, block.y.astype(np.int16), block.weight)
+        return block._replace(X=Z)
 
     def block_width(self, is_sparse: bool) -> int:
         """The `width` for `Rows.parts`. Each block returns a dense square, so sparse ones are longer."""

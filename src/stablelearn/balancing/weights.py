@@ -71,7 +71,7 @@ def balancing_weights(
         (schema, rows), classes = unlabelled_rows(X, sample_weight), np.array(["all"])
     else:
         schema, classes, rows = training_rows(X, y, sample_weight, keep_device=True)
-    solver = _solver(rows, schema, len(classes), flatness, tol)
+    solver = default_solver(rows, schema, len(classes), flatness, tol)
     balance = Balance.of(solver, schema.names, classes, solver.solve(None, max_iter, tol))
     warn_unless_converged(balance.converged, max_iter)
     if complaint := balance.complaint("flatness"):
@@ -85,7 +85,7 @@ def quick_weights(rows: Rows, schema: Any, n_classes: int, max_iter: int = 5) ->
 
     Of `schema`, only `n_levels` and `used` are read.
     """
-    solver = _solver(rows, schema, n_classes, FLATNESS, tol=1e-2)
+    solver = default_solver(rows, schema, n_classes, FLATNESS, tol=1e-2)
     solver.solve(None, max_iter, tol=1e-2)
     return rows.join(solver.weights(solver.rows.total_weight))
 
@@ -107,7 +107,8 @@ def warn_unless_converged(converged: bool, max_iter: int) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def _solver(rows: Rows, schema: Any, n_classes: int, flatness: float, tol: float) -> WeightSolver:
+def default_solver(rows: Rows, schema: Any, n_classes: int, flatness: float, tol: float) -> WeightSolver:
+    """A solver for balance alone, at the rows' own weights."""
     treatments = Treatments.fit(rows, Design.fit(rows.overview(), schema), keep_rare=False)
     parts = rows.parts(treatments.block_width(rows.is_sparse))
     treated = TreatedRows.build(rows, parts, treatments, n_classes, tol)

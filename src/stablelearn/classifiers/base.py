@@ -42,7 +42,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(self.schema_.names, dtype=object)
         return rows
 
-    def _encode(self, X: Any, absent_ok: bool = False) -> Any:
+    def _encode(self, X: Any, absent_ok: bool | np.ndarray = False) -> Any:
         check_is_fitted(self)
         X = as_table(X, self._keeps_device)
         if not frames.is_into_dataframe(X) and X.shape[1] != self.n_features_in_:
@@ -52,7 +52,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             )
         return encode(X, self.schema_, absent_ok)
 
-    def _map_rows(self, X: Any, compute: Callable[[Any], Any], absent_ok: bool = False) -> Any:
+    def _map_rows(self, X: Any, compute: Callable[[Any], Any], absent_ok: bool | np.ndarray = False) -> Any:
         """Stack `compute(encoded block)` over the blocks of a raw table; lazily, for a Dask collection."""
         if is_dask(X):
             from stablelearn.tables.partitioned import map_partitions

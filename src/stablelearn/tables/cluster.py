@@ -20,6 +20,8 @@ from stablelearn.blocks import Block, Parts, Rows, add_up, sample_positions, spl
 from stablelearn.tables.rearrange import stack, take_rows
 
 SUMS_PER_TASK = 8
+# A worker maps fresh memory for every array, which costs least when it is large enough for huge pages.
+BLOCK_GROWTH = 5
 
 
 def call_on_each(function: Callable, *partitions: Any) -> list[Delayed]:
@@ -90,7 +92,9 @@ class ClusterRows(Rows):
             yield from split(partition.compute())
 
     def parts(self, width: int = 1) -> Parts:
-        return ClusterParts.of([delayed(split)(partition, width) for partition in self._partitions])
+        return ClusterParts.of(
+            [delayed(split)(partition, width, BLOCK_GROWTH) for partition in self._partitions]
+        )
 
     def sum(self, summarize: Callable[..., tuple], *args: Any) -> tuple:
         return self.parts().sum(summarize, *args)

@@ -37,7 +37,7 @@ def as_table(X: Any, keep_device: bool = False) -> Any:
     return X
 
 
-def encode(X: Any, schema: Schema, absent_ok: bool = False) -> Any:
+def encode(X: Any, schema: Schema, absent_ok: bool | np.ndarray = False) -> Any:
     """`schema.encode` of what `as_table` returned. A device array holds numbers, and stays where it is."""
     if not on_device(X):
         return schema.encode(X, absent_ok=absent_ok)
