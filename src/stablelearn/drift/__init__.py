@@ -1,0 +1,1 @@
+"""What changed between the training rows and a new, unlabelled batch, and how to predict despite it."""

@@ -1,0 +1,132 @@
+"""What to say about a batch, and what to do about it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stablelearn.blocks import sample_positions
+from stablelearn.drift.compare import INTACT, MIN_ROWS, MISSING, compare
+from stablelearn.drift.redraw import Redraw
+from stablelearn.drift.reference import Reference
+from stablelearn.hedge.importance import distance, stack_rows
+from stablelearn.hedge.mixture import Hedge
+from stablelearn.tables.schema import Schema
+
+TOO_FEW_ROWS = "too few rows"
+# A broken column matters if it moves the average row's probability by this much.
+MATTERS = 0.01
+IMPACT_ROWS, IMPACT_DRAWS, MAX_IMPACTS = 150, 4, 16
+# When less than this share of the suspects' sway is intact, the model fitted without them is the better one.
+NEGLIGIBLE = 0.15
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """How a model predicts after `adapt`.
+
+    Attributes
+    ----------
+    summary : str
+        What was found and done, in a sentence.
+    ignored : ndarray of int
+        The positions of the input columns that are averaged out.
+    share : float or None
+        The trusted learner's share; None leaves it to `robustness`.
+    """
+
+    summary: str
+    ignored: np.ndarray
+    share: float | None
+
+
+def predictor(hedge: Hedge, reference: Reference, ignored: np.ndarray, share: float) -> Callable[[Any], Any]:
+    """The hedge's probabilities for encoded rows, as a function that never reads the `ignored` columns."""
+    if not ignored.size:
+        return lambda encoded: hedge.probabilities(encoded, share)
+    suspects = hedge.sway[0] * (hedge.loose == 1)
+    if hedge.trusted is not None and np.delete(suspects, ignored).sum() < NEGLIGIBLE * suspects.sum():
+        share = 1
+    if share == 1 and (hedge.loose[ignored] == 1).all():
+        return hedge.trusted.probabilities
+    redraw = Redraw(reference, ignored)
+    return lambda encoded: (
+        sum(hedge.probabilities(X, share) for X in redraw.versions(encoded)) / len(redraw.quantiles)
+    )
+
+
+def _missing(schema: Schema, reference: Reference, encoded: Any) -> np.ndarray:
+    """The used columns that the reference does not cover, and of which the batch has nothing."""
+    if not isinstance(encoded, np.ndarray):
+        return np.zeros(0, dtype=int)
+    return np.setdiff1d(np.flatnonzero(schema.used & np.isnan(encoded).all(axis=0)), reference.columns)
+
+
+def adaptation(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any) -> Adaptation:
+    n_rows = encoded.shape[0]
+    if n_rows < MIN_ROWS:
+        summary = f"{n_rows} rows are too few to judge, so nothing changed; it takes {MIN_ROWS}."
+        return Adaptation(summary, np.zeros(0, dtype=int), None)
+    found = compare(reference, encoded)
+    ignored = np.r_[reference.columns[found.broken], _missing(schema, reference, encoded)]
+    sway = hedge.sway[0][reference.columns] * (hedge.loose[reference.columns] > 0.5)
+    # Once one suspect has broken, the others have lost the benefit of the doubt.
+    undecided = sway @ ~found.cleared > 0.3 * sway.sum() or sway @ found.broken > 0.1 * sway.sum()
+    if ignored.size:
+        names = [repr(schema.names[j]) for j in ignored[np.argsort(-hedge.sway[0][ignored], kind="stable")]]
+        more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+        summary = f"Predicting without {', '.join(names[:8])}{more}, which broke in this batch."
+    elif undecided:
+        summary = (
+            "Nothing plainly broke, but this batch does not clear the suspect columns, so the hedge stays."
+        )
+    else:
+        summary = "No column broke in this batch, so the model uses them all."
+    return Adaptation(summary, ignored, None if undecided else 0.0)
+
+
+def check_table(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any) -> pd.DataFrame:
+    m = len(schema.names)
+    status, broken = np.full(m, INTACT, dtype=object), np.zeros(m, dtype=bool)
+    change, link, impact = np.zeros(m), np.full(m, np.nan), np.zeros(m)
+    if encoded.shape[0] < MIN_ROWS:
+        status[:], change[:], impact[:] = TOO_FEW_ROWS, np.nan, np.nan
+    else:
+        found, at = compare(reference, encoded), reference.columns
+        status[at], change[at], link[at], broken[at] = found.status, found.change, found.link, found.broken
+        gone = _missing(schema, reference, encoded)
+        status[gone], broken[gone] = MISSING, True
+        changed = np.flatnonzero((status != INTACT) & (status != MISSING))
+        changed = changed[np.lexsort((-hedge.sway[0][changed], ~broken[changed]))[:MAX_IMPACTS]]
+        impact[changed] = _impacts(hedge, reference, encoded, changed, broken[changed])
+        impact[status == MISSING] = hedge.sway[0][status == MISSING]
+    table = pd.DataFrame(
+        {
+            "status": status,
+            "change": change,
+            "link": link,
+            "impact": impact,
+            "matters": broken & (impact >= MATTERS),
+        },
+        pd.Index(schema.names, tupleize_cols=False),
+    )
+    return table[schema.used].sort_values(["matters", "impact", "change"], ascending=False, kind="stable")
+
+
+def _impacts(
+    hedge: Hedge, reference: Reference, encoded: Any, columns: np.ndarray, broken: np.ndarray
+) -> Any:
+    """How far the ordinary model's predictions are from those with each column drawn as training had it.
+
+    A broken column counts row by row. One that has moved is still informative, so only its net push counts.
+    """
+    X = encoded[sample_positions(encoded.shape[0], IMPACT_ROWS)]
+    versions = [V for j in columns for V in Redraw(reference, np.array([j]), IMPACT_DRAWS).versions(X)]
+    chances = hedge.ordinary.probabilities(stack_rows([X, *versions]))
+    now = chances[: X.shape[0]]
+    without = chances[len(now) :].reshape(len(columns), IMPACT_DRAWS, *now.shape).mean(axis=1)
+    return np.where(
+        broken, distance(without, now).mean(axis=1), distance(without.mean(axis=1), now.mean(axis=0))
+    )

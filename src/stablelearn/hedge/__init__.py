@@ -1,0 +1,1 @@
+"""The learners behind StableClassifier, and how their predictions are mixed."""

@@ -1,0 +1,173 @@
+"""The default learner: logistic regression and LightGBM, mixed and calibrated on rows that neither saw."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import lightgbm
+import numpy as np
+from scipy import optimize, sparse
+
+from stablelearn import limits
+from stablelearn.arrays import select
+from stablelearn.blocks import Block, Parts, split
+from stablelearn.hedge.folds import Fold, held_rows
+from stablelearn.hedge.view import View
+from stablelearn.logistic import Regression, probabilities, suits_newton
+from stablelearn.progress import track
+from stablelearn.roles.scores import Levels
+from stablelearn.tables.design import Design
+
+RIDGES = (300.0, 30.0, 3.0, 0.3)
+MAX_TREES, PATIENCE, MAX_TREE_COLUMNS, LARGE_CELLS = 300, 15, 256, 500_000
+# Trees often win on held-out rows by a margin that a shift takes back, so their share is drawn towards this.
+USUAL_TREE_SHARE, PULL = 0.6, 0.03
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Margins are `design @ coef.T + intercept`, plus `tree_weight` times the sum of the boosters'."""
+
+    view: View
+    design: Design
+    coef: np.ndarray
+    intercept: np.ndarray
+    tree_columns: np.ndarray
+    boosters: tuple[lightgbm.Booster, ...]
+    tree_weight: float
+
+    def probabilities(self, encoded: Any) -> np.ndarray:
+        X = self.view.transform(encoded)
+        margins = self.design.transform(X, float) @ self.coef.T + self.intercept
+        X = _tree_input(X, self.tree_columns)
+        for booster in self.boosters:
+            margins += self.tree_weight * _tree_margins(booster, X)
+        return probabilities(margins.T)[0].T
+
+
+def fit_blend(
+    sample: Block, n_levels: np.ndarray, columns: np.ndarray, folds: list[Fold], seed: int
+) -> tuple[Blend, np.ndarray]:
+    """The learner on some `columns`, and its probabilities for `held_rows(folds)`."""
+    view = View.fit(sample, n_levels, columns)
+    sample = Block(view.transform(sample.X), sample.y, sample.weight / sample.weight.mean())
+    n_outputs = 1 if sample.y.max() == 1 else int(sample.y.max()) + 1
+    design = Design.fit(sample, Levels(view.n_levels))
+    limits.COEFFICIENTS.check(n_outputs * len(design.source), "The model")
+    tree_columns = np.arange(len(columns))
+    if len(columns) > MAX_TREE_COLUMNS:
+        # The linear model chooses the trees' columns, so it must not have seen the rows that judge them.
+        folds = folds[:1]
+    linear, coef = _fit_linear(sample, design, n_outputs, folds)
+    if len(columns) > MAX_TREE_COLUMNS:
+        strength = np.bincount(design.source, (coef[:, :-1] ** 2).sum(axis=0))
+        tree_columns = np.sort(np.argsort(-strength, kind="stable")[:MAX_TREE_COLUMNS])
+    narrow = sample._replace(X=_tree_input(sample.X, tree_columns))
+    trees, boosters = _fit_trees(narrow, view.n_levels[tree_columns], n_outputs, folds, seed)
+
+    at = held_rows(folds)
+    share, scale = _calibrate(linear, trees, sample.y[at], sample.weight[at])
+    coef = coef * scale * (1 - share)
+    blend = Blend(
+        view, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, scale * share / len(boosters)
+    )
+    return blend, probabilities(scale * (share * trees + (1 - share) * linear).T)[0].T
+
+
+def _log_loss(margins: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
+    return -np.average(probabilities(margins.T)[1][y, np.arange(len(y))], weights=weight)
+
+
+def _calibrate(linear: np.ndarray, trees: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The trees' share of the margin, and its scale."""
+
+    def loss(mix: np.ndarray) -> float:
+        share, scale = mix
+        prior = (PULL + 5 / len(y)) * (share - USUAL_TREE_SHARE) ** 2 + 20 / len(y) * (scale - 1) ** 2
+        return _log_loss(scale * (share * trees + (1 - share) * linear), y, weight) + prior
+
+    return optimize.minimize(loss, (0.5, 1), bounds=[(0, 1), (0.2, 3)], method="L-BFGS-B", tol=1e-7).x
+
+
+def _features(block: Block, design: Design) -> Block:
+    Z, ones = design.transform(block.X, float), np.ones((len(block.y), 1))
+    return block._replace(X=sparse.hstack([Z, ones], "csr") if sparse.issparse(Z) else np.hstack([Z, ones]))
+
+
+def _fit_linear(sample: Block, design: Design, n_outputs: int, folds: list[Fold]) -> tuple[np.ndarray, ...]:
+    """Held-out margins, and the folds' mean coefficients, at the ridge that validates best."""
+    width, is_sparse = len(design.source) + 1, sparse.issparse(sample.X)
+    newton = suits_newton(n_outputs * width, len(sample.y), is_sparse) and n_outputs * width <= 128
+    block_width = 4 * n_outputs if is_sparse else width * (n_outputs if newton else 1)
+    training = [
+        Parts.of([[_features(block, design) for block in split(sample.take(fold.training), block_width)]])
+        for fold in folds
+    ]
+    weights = [parts.map(lambda block: block.weight / len(sample.y)) for parts in training]
+    held = [_features(sample.take(fold.held), design).X for fold in folds]
+    at, penalised = held_rows(folds), np.arange(width) < width - 1
+    best, coefs = (np.inf, np.empty(0), np.empty(0)), [np.zeros((n_outputs, width))] * len(folds)
+    for ridge in track(RIDGES, "Fitting the linear part", len(RIDGES)):
+        l2 = penalised * ridge / 2 / len(sample.y)
+        coefs = [
+            Regression(parts, n_outputs, np.zeros(width), l2, np.ones(width), newton)
+            .solve(weight, coef, 100, 0.05)
+            .coef
+            for parts, weight, coef in zip(training, weights, coefs, strict=True)
+        ]
+        margins = np.vstack([Z @ coef.T for Z, coef in zip(held, coefs, strict=True)])
+        loss = _log_loss(margins, sample.y[at], sample.weight[at])
+        if loss > best[0] * (1 - 1e-3):
+            break
+        best = loss, margins, np.mean(coefs, axis=0)
+    return best[1:]
+
+
+def _tree_input(X: Any, columns: np.ndarray) -> Any:
+    return X if len(columns) == X.shape[1] else select(X, columns, axis=1)
+
+
+def _tree_margins(booster: lightgbm.Booster, X: Any) -> np.ndarray:
+    return np.reshape(booster.predict(X, raw_score=True), (X.shape[0], -1))
+
+
+def _fit_trees(
+    sample: Block, n_levels: np.ndarray, n_outputs: int, folds: list[Fold], seed: int
+) -> tuple[np.ndarray, tuple[lightgbm.Booster, ...]]:
+    """Held-out margins, and one booster for each fold, all stopped at the round that validates best."""
+    n, large = len(sample.y), len(sample.y) * max(len(n_levels), 10) > LARGE_CELLS
+    settings = {
+        "objective": "binary" if n_outputs == 1 else "multiclass",
+        "num_class": n_outputs,
+        "learning_rate": 0.15 if n > 30_000 else 0.1,
+        "num_leaves": 31 if n > 30_000 else 15,
+        "min_data_in_leaf": int(np.clip(n // 15, 1, 20)),
+        # Few columns to choose from at each split spreads the model's reliance.
+        "feature_fraction_bynode": float(np.clip(4 / len(n_levels), 0.3, 1)),
+        "lambda_l2": 3,
+        "max_bin": 63 if large else 255,
+        "max_cat_to_onehot": 8,
+        "cat_smooth": 20,
+        "min_data_per_group": 30,
+        "force_col_wise": True,
+        "deterministic": True,
+        "seed": seed,
+        "verbosity": -1,
+    }
+    categories = np.flatnonzero(n_levels > 2).tolist()
+    data = lightgbm.Dataset(sample.X, sample.y, weight=sample.weight, categorical_feature=categories)
+    rounds = iter(track(range(MAX_TREES), "Growing trees", None))
+    callbacks: list[Any] = [
+        lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=2e-4),
+        lambda _: next(rounds, None),
+    ]
+    result: Any = lightgbm.cv(
+        settings, data, MAX_TREES, folds=folds, callbacks=callbacks, return_cvbooster=True
+    )
+    grown = result["cvbooster"]
+    # Going through text drops the later trees and the training rows.
+    texts = [booster.model_to_string(grown.best_iteration) for booster in grown.boosters]
+    boosters = tuple(lightgbm.Booster(model_str=text) for text in texts)
+    margins = [
+        _tree_margins(booster, sample.X[fold.held]) for booster, fold in zip(boosters, folds, strict=True)
+    ]
+    return np.vstack(margins), boosters

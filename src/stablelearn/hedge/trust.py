@@ -1,0 +1,59 @@
+"""From findings to a policy: how often each column is cut loose while the trusted model learns."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from stablelearn.arrays import dense
+from stablelearn.roles.findings import Findings
+
+# Above the first chance of breaking, a column is cut loose in that share of rows; above the second, in all.
+SUSPECT, DROPPED = 0.3, 0.7
+# A column that the others nearly determine is a stand-in for them. Cut loose now and then, it gets outvoted.
+REDUNDANT, OCCASIONALLY = 0.8, 0.2
+
+
+def suspicion(found: Findings) -> np.ndarray:
+    """Each searched column's chance of losing its link with the label."""
+    return np.maximum(found.effect, found.summary | found.vanishes)
+
+
+def looseness(found: Findings) -> np.ndarray:
+    """For each searched column: 1 to drop it, 0 to trust it, or the share of rows to cut it loose in."""
+    chance = suspicion(found)
+    dropped = chance > DROPPED
+    loose = np.where(dropped, 1, chance * (chance > SUSPECT))
+    loose = np.maximum(loose, OCCASIONALLY * ((found.explained > REDUNDANT) & ~found.stable))
+    # A proxy adds nothing to the causes. It is kept in case it matters in a way that the search missed.
+    is_proxy = found.weighed & (found.linked | found.blanket) & (found.cause + found.effect < 0.1)
+    loose = np.maximum(loose, 0.5 * (is_proxy & (found.dense < 0.5)))
+    if not (found.linked & ~dropped & (found.cause + found.dense >= 0.2)).any():
+        # With no cause to fall back on, as with images, dropping every effect would leave nothing.
+        proven = found.unstable | found.vanishes | (found.varies > SUSPECT)
+        loose[dropped & ~proven] = 0.5
+    return loose
+
+
+def with_columns(X: Any, columns: np.ndarray, values: np.ndarray) -> Any:
+    """A copy of an encoded matrix, with some columns replaced."""
+    if not sparse.issparse(X):
+        X = X.copy(order="K")
+        X[:, columns] = values
+        return X
+    placed = sparse.csr_array(
+        (np.ones(len(columns)), (np.arange(len(columns)), columns)), (len(columns), X.shape[1])
+    )
+    kept = X @ sparse.diags_array(1.0 - np.isin(np.arange(X.shape[1]), columns))
+    return sparse.csr_array(kept + sparse.csr_array(values) @ placed, dtype=X.dtype)
+
+
+def cut_loose(X: Any, columns: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> Any:
+    """`X` with each of `columns`, in its share of the rows, taken from another row."""
+    if not columns.size:
+        return X
+    values = dense(X[:, columns])
+    for position, share in enumerate(shares):
+        rows = np.flatnonzero(rng.random(len(values)) < share)
+        values[rows, position] = values[rng.integers(len(values), size=len(rows)), position]
+    return with_columns(X, columns, values)

@@ -1,0 +1,152 @@
+"""Put the graph search, the direct tests, the environments and the user's knowledge together."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stablelearn.blocks import Rows
+from stablelearn.roles import claims
+from stablelearn.roles.environments import ENVIRONMENT_ROWS, Environments, environment_codes
+from stablelearn.roles.nodes import Nodes
+from stablelearn.roles.scores import Moments, sum_moments
+from stablelearn.roles.search import FORBIDDEN, search
+from stablelearn.tables.schema import Schema
+from stablelearn.tables.training import sample_vector
+
+# Samples of published networks stay below this misfit, and most real tables are well above it.
+DENSE_MISFIT = 2
+# A column that people act on may still be a cause, so clear evidence outweighs the hint that it comes later.
+UNSTABLE_LOG_ODDS = -8
+# A column that the others explain this well cannot be told from a close measurement of a cause.
+STAND_IN = 0.9
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What is known of each searched column, `moments.scores.columns`; arrays follow that order.
+
+    `cause` and `effect` are probabilities, as are `direct` (a direct effect), `echo` (the direct test
+    passed), `varies` (between environments) and `path[a, b]` (column a affects b). `dense` runs from 0, where
+    a sparse graph fits, to 1, where none does. `explained` is the share of a column's variance that the other
+    predictors explain. `summary` marks sums of the columns `summed`; `tilted` says that rows seem selected
+    on their features although no column is such a sum.
+    """
+
+    moments: Moments
+    nodes: Nodes
+    blanket: np.ndarray
+    weighed: np.ndarray
+    cause: np.ndarray
+    effect: np.ndarray
+    direct: np.ndarray
+    echo: np.ndarray
+    path: np.ndarray
+    explained: np.ndarray
+    dense: float
+    summary: np.ndarray
+    summed: np.ndarray
+    tilted: bool
+    varies: np.ndarray
+    vanishes: np.ndarray
+    stable: np.ndarray
+    unstable: np.ndarray
+
+    @property
+    def columns(self) -> np.ndarray:
+        return self.moments.scores.columns
+
+    @property
+    def relevance(self) -> np.ndarray:
+        return self.nodes.relevance
+
+    @property
+    def linked(self) -> np.ndarray:
+        return self.nodes.linked[-1, :-1]
+
+
+def positions(schema: Schema, names: Iterable[Hashable] | Hashable | None) -> np.ndarray:
+    """Where the columns that a user named are. One name may stand alone."""
+    if names is None:
+        names = []
+    listed = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return np.array([schema.position(name) for name in listed], dtype=int)
+
+
+def investigate(
+    rows: Rows, schema: Schema, n_classes: int, environment: Any, stable: Any, unstable: Any, seed: int
+) -> Findings:
+    held, loose = positions(schema, stable), positions(schema, unstable)
+    for j in np.intersect1d(held, loose):
+        raise ValueError(f"Column {schema.names[j]!r} is named as both stable and unstable.")
+    moments = sum_moments(rows, schema, n_classes, np.union1d(held, loose))
+    m = len(moments.scores.columns)
+    is_stable, is_unstable = np.isin(moments.scores.columns, held), np.isin(moments.scores.columns, loose)
+
+    plain = Nodes.of(moments.covariance, moments.owner, moments.n)
+    if environment is None:
+        nodes, root = plain, None
+        varies, vanishes = np.zeros(m), np.zeros(m, dtype=bool)
+    else:
+        codes = environment_codes(sample_vector(environment, rows.n_rows, ENVIRONMENT_ROWS, "environment"))
+        seen = Environments.of(moments, rows.sample(ENVIRONMENT_ROWS), codes)
+        nodes, root, varies, vanishes = seen.nodes, m, seen.varies, seen.vanishes
+
+    twin = nodes.twin[:m]
+    earliness = np.zeros(nodes.label + 1)
+    earliness[twin] += UNSTABLE_LOG_ODDS * np.maximum(is_unstable, varies)
+    earliness[twin[is_stable]] = earliness[m : nodes.label] = FORBIDDEN / 1000
+
+    predictors = claims.Predictors.of(nodes, nodes.ranked[nodes.ranked < m])
+    selection = claims.find_selection(predictors)
+    summaries = np.setdiff1d(selection.summaries, twin[is_stable])
+    # Beside their own sum, its terms would look like effects.
+    searched = nodes.ranked[~np.isin(nodes.ranked, summaries)]
+    if root is not None and root not in searched:
+        searched = np.append(searched[searched != nodes.twin[root]], root)
+    posterior = search(nodes, searched, earliness, root, np.random.default_rng(seed))
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        per_node = np.zeros(nodes.label + 1)
+        per_node[predictors.columns] = values
+        return per_node[twin]
+
+    descendant = posterior.path[-1].copy()
+    upstream = (descendant[predictors.columns] < 0.5) & ~np.isin(predictors.columns, summaries)
+    descendant[predictors.columns[claims.fails_claim(predictors, upstream)]] *= 0.2
+    descendant[selection.terms] *= 0.2
+    descendant, echo = descendant[twin], spread(claims.echo_chances(predictors))
+    # The graph decides where a sparse one fits, and the direct test where none does.
+    dense = 1 - 1 / (1 + (nodes.misfit / DENSE_MISFIT) ** 8)
+    effect = (1 - dense) * np.maximum(descendant, np.minimum(echo, 2 * descendant))
+    effect += dense * np.maximum(echo, 0.25 * descendant)
+    parent = posterior.edge[twin, -1] + posterior.path[-1, twin] - descendant
+    cause = np.minimum(parent * (1 - 0.4 * dense), 1 - effect)
+    explained = spread(predictors.explained())
+    cause = np.where(explained > STAND_IN, np.minimum(cause, 0.7), cause)
+    if moments.n < claims.MIN_ROWS:
+        cause, effect = np.zeros(m), np.zeros(m)
+    effect = np.maximum(effect, varies)
+    effect = np.where(is_stable, 0, np.where(is_unstable, 1, effect))
+    cause = np.where(is_stable, 1, np.minimum(cause, 1 - effect))
+    return Findings(
+        moments=moments,
+        nodes=plain,
+        blanket=posterior.blanket[twin],
+        weighed=posterior.weighed[twin],
+        cause=cause,
+        effect=effect,
+        direct=posterior.edge[-1, twin],
+        echo=echo,
+        path=posterior.path[np.ix_(twin, twin)],
+        explained=explained,
+        dense=dense,
+        summary=np.isin(twin, summaries),
+        summed=selection.terms,
+        tilted=selection.suspected and not summaries.size and dense < 0.5,
+        varies=varies * ~is_stable,
+        vanishes=vanishes & ~is_stable,
+        stable=is_stable,
+        unstable=is_unstable,
+    )

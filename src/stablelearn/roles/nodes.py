@@ -1,0 +1,142 @@
+"""Reduce the covariance of all scores to a few directions per column: the nodes of the graph."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+from scipy.special import chdtri
+
+MAX_WIDTH = 5
+# Keeps a column that others determine exactly from scoring without bound.
+RIDGE = 1e-3
+# Links are only roughly linear in the scores, so more rows than this would sharpen the error too.
+MAX_EVIDENCE = 5000
+MAX_BACKGROUND = 1e-3
+MISFIT_NODES = 24
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Correlations among uncorrelated directions of each node, over `n` rows. The last node is the label.
+
+    `basis` maps features to directions. `shared[a, b]` sums two nodes' squared canonical correlations, and
+    `linked[a, b]` says that it is more than chance. `twin[a]` is the first node that copies a, or a itself.
+    """
+
+    basis: np.ndarray
+    correlation: np.ndarray
+    starts: np.ndarray
+    shared: np.ndarray
+    linked: np.ndarray
+    twin: np.ndarray
+    n: float
+
+    @classmethod
+    def of(cls, covariance: np.ndarray, owner: np.ndarray, n: float) -> "Nodes":
+        white, widths = _whiten(covariance, owner)
+        correlation, starts, label = white.T @ covariance @ white, _starts(widths), len(widths) - 1
+        shared = np.add.reduceat(np.add.reduceat(correlation**2, starts[:-1]), starts[:-1], axis=1)
+        np.fill_diagonal(shared, 0)
+        evidence = min(n, 4 * MAX_EVIDENCE)
+        freedom, at = np.unique(np.outer(widths, widths), return_inverse=True)
+        linked = evidence * shared > chdtri(freedom, min(1e-3, 0.02 / label))[at]
+        copies = (shared > np.maximum.outer(widths, widths) - 1e-3) | np.eye(label + 1, dtype=bool)
+        copies[label, :label] = copies[:label, label] = False
+
+        bases = _dependent_directions(correlation, starts, linked, evidence)
+        kept = linalg.block_diag(*bases)
+        correlation = kept.T @ correlation @ kept
+        np.fill_diagonal(correlation, 1 + RIDGE)
+        starts = _starts(np.array([basis.shape[1] for basis in bases]))
+        return cls(white @ kept, correlation, starts, shared, linked, copies.argmax(axis=1), n)
+
+    @property
+    def label(self) -> int:
+        return len(self.twin) - 1
+
+    @property
+    def relevance(self) -> np.ndarray:
+        """What each column shares with the label."""
+        return self.shared[-1, :-1]
+
+    @cached_property
+    def ranked(self) -> np.ndarray:
+        """The columns that copy no other, the most relevant first, whatever the table's order."""
+        distinct = np.flatnonzero(self.twin[:-1] == np.arange(self.label))
+        return distinct[np.argsort(-self.relevance[distinct], kind="stable")]
+
+    def directions(self, nodes: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.arange(self.starts[a], self.starts[a + 1]) for a in nodes])
+
+    def among(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The correlation matrix and block starts of some nodes."""
+        at = self.directions(nodes)
+        return self.correlation[np.ix_(at, at)], _starts(np.diff(self.starts)[nodes])
+
+    def aligned(self, columns: np.ndarray) -> np.ndarray:
+        """A matrix from all directions to one per column: the one that best predicts the label."""
+        result = np.zeros((len(self.correlation), len(columns)))
+        for position, node in enumerate(columns):
+            own = slice(self.starts[node], self.starts[node + 1])
+            links = self.correlation[own, self.starts[-2] :]
+            result[own, position] = np.linalg.svd(links)[0][:, 0] if len(links) > 1 else 1
+        return result
+
+    @cached_property
+    def misfit(self) -> float:
+        """How dependent the typical pair of relevant columns is, as a multiple of chance.
+
+        In a sparse graph most pairs are independent, either alone or given the rest, and this is about 1.
+        """
+        C, starts = self.among(np.append(self.ranked[:MISFIT_NODES], self.label))
+        leading = np.ix_(starts[:-2], starts[:-2])
+        precision = np.linalg.inv(C)[leading]
+        partial = precision**2 / np.outer(np.diag(precision), np.diag(precision))
+        faintest = np.minimum(C[leading] ** 2, partial)[np.triu_indices(len(partial), 1)]
+        multiples = min(self.n, 2 * MAX_EVIDENCE) * faintest / chdtri(1, 0.5)
+        # A few pairs that all happen to be edges are no sign of anything.
+        return float(np.median(np.r_[multiples, np.ones(4)]))
+
+    @property
+    def evidence(self) -> float:
+        """How many rows the graph search may count on, given the faint dependence that it cannot explain."""
+        background = max(self.misfit - 1, 0) / min(self.n, 2 * MAX_EVIDENCE)
+        return 1 / (1 / self.n + 1 / MAX_EVIDENCE + min(background, MAX_BACKGROUND))
+
+
+def _starts(widths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(widths)])
+
+
+def _whiten(covariance: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A matrix from features to directions that are uncorrelated within each node, and each node's width."""
+    bases = []
+    for node in range(owner.max() + 1):
+        own = np.flatnonzero(owner == node)
+        variances, axes = np.linalg.eigh(covariance[np.ix_(own, own)])
+        kept = variances > 1e-6 * min(variances[-1], 1) + 1e-12
+        basis = np.zeros((len(owner), max(kept.sum(), 1)))
+        basis[own, : kept.sum()] = (axes[:, kept] / np.sqrt(variances[kept]))[:, ::-1]
+        bases.append(basis)
+    return np.hstack(bases), np.array([basis.shape[1] for basis in bases])
+
+
+def _dependent_directions(
+    correlation: np.ndarray, starts: np.ndarray, linked: np.ndarray, n: float
+) -> list[np.ndarray]:
+    """Per node, the directions that depend on other nodes. The rest would only add parameters."""
+    widths = np.diff(starts)
+    emphasis = np.repeat(np.r_[np.ones(len(widths) - 1), 3], widths)
+    bases = []
+    for node, width in enumerate(widths):
+        others = np.repeat(linked[node], widths)
+        if width == 1 or not others.any():
+            bases.append(np.eye(width, 1))
+            continue
+        links = correlation[starts[node] : starts[node + 1], others]
+        axes = np.linalg.svd(links * emphasis[others], full_matrices=False)[0]
+        kept = n * ((axes.T @ links) ** 2).sum(axis=1) > chdtri(others.sum() + width, 1e-3)
+        kept[0] = True
+        bases.append(axes[:, kept][:, :MAX_WIDTH])
+    return bases
