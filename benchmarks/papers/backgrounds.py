@@ -73,8 +73,8 @@ class Trial:
     def draw(self, study: Study) -> None:
         models = self.models("LR") | self.models("CRLR")
         models["Stable, with environments"] = self.models("Stable")["Stable, `environment`"]
-        train = self.pictures[0]
-        image = train.images[np.flatnonzero((train.labels == "triangles") & (train.contexts == "snow"))[0]]
+        test = self.pictures[2]
+        image = test.images[np.flatnonzero((test.labels == "triangles") & (test.contexts == "snow"))[0]]
         study.save(draw_comparison(image, "triangles", self.words, self.tables[0].X, models), "backgrounds")
 
 

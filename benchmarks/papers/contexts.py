@@ -120,8 +120,9 @@ def report(study: Study) -> Iterator[str]:
     figure, (ax,) = panels(1)
     ax.axhline(0, color=COLOURS["LR"], linewidth=0.8)
     ax.scatter(bias, gain[bias.index], color=COLOURS["CRLR"])
-    for label, level in bias.items():
-        ax.annotate(label, (level, gain[label]), (4, 3), textcoords="offset points", size=8, parse_math=False)
+    for i, (label, level) in enumerate(bias.sort_values().items()):
+        side = (4, 3) if i % 2 else (4, -9)
+        ax.annotate(label, (level, gain[label]), side, textcoords="offset points", size=8, parse_math=False)
     ax.set(
         xlabel="Bias level of the class",
         ylabel="CRLR's relative F1 gain\nover the best baseline",

@@ -56,7 +56,7 @@ def report(study: Study) -> Iterator[str]:
     figure.set_figwidth(9)
     plots.relevance_profile(five, ax=axes[0])
     plots.relevance_profile(pd.DataFrame({a: model.importances_ for a, model in models.items()}), ax=axes[1])
-    axes[0].set_title("Five features (Figure 3b)")
+    axes[0].set(title="Five features (Figure 3b)", xlim=(0, 0.45))
     axes[1].set_title("LUCAS (Figure 5b)")
     yield study.save(figure, "causal-rlvq")
 

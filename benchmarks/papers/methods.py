@@ -76,7 +76,7 @@ METHODS: dict[str, Callable[[int], list]] = {
     "Stable": lambda seed: [stablelearn.StableClassifier(random_state=seed)],
 }
 PAPER_BASELINES = ["LR", "LR+L1", "SVM", "MLP", "Two-Step"]
-_PENALTIES = [{}, {"l1_penalty": 0, "l2_penalty": 0.003}, {"l1_penalty": 0, "l2_penalty": 0.03}]
+_PENALTIES = [{}, {"l1_penalty": 0, "l2_penalty": 0.003}, {"l1_penalty": 0, "l2_penalty": 0.0003}]
 
 
 def brier(model: Any, table: Table) -> float:
