@@ -48,9 +48,10 @@ def stack(tables: Sequence[Any]) -> Any:
     return nw.concat([nw.from_native(table, eager_only=True) for table in tables]).to_native()
 
 
-def borrow(X: Any, positions: Sequence[int], donors: np.ndarray) -> Any:
-    """Give row i the values of row `donors[i]` in some columns."""
-    return _overwrite(X, positions, take_rows(take_columns(X, positions), donors))
+def borrow(X: Any, positions: Sequence[int], donors: np.ndarray, rows: np.ndarray | None = None) -> Any:
+    """Give row i the values of row `donors[i]` in some columns. With `rows`, row i is `rows[i]` of `X`."""
+    borrowed = take_rows(take_columns(X, positions), donors)
+    return _overwrite(X if rows is None else take_rows(X, rows), positions, borrowed)
 
 
 def fill(X: Any, position: int, value: Any) -> Any:

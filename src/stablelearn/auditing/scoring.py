@@ -1,0 +1,88 @@
+"""Losses row by row, and their unshifted, mean and worst values with bootstrap intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stablelearn.auditing.candidates import predict_all
+
+RESAMPLES, INTERVAL = 300, (0.025, 0.975)
+SUMMARIES = ("unshifted", "mean", "worst")
+# A smaller change in Brier score is not worth a change of model, however certain it is.
+WORTHWHILE = 0.005
+
+
+def row_losses(models: Sequence[Any], X: Any, labels: np.ndarray) -> np.ndarray:
+    """Each row's Brier score and 0/1 error, with shape (n_models, 2, n_rows).
+
+    The Brier score is half the squared distance from the probabilities to the true class, so that it runs
+    from 0 to 1 with any number of classes. A class that a model never saw has probability 0.
+    """
+    losses = np.empty((len(models), 2, len(labels)), dtype=np.float32)
+    for i, chances in enumerate(predict_all(models, X)):
+        position = pd.Index(models[i].classes_).get_indexer(labels)
+        true_chance = np.where(position >= 0, chances[np.arange(len(labels)), position], 0)
+        losses[i] = ((chances**2).sum(axis=1) - 2 * true_chance + 1) / 2, chances.argmax(axis=1) != position
+    return losses
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All models on one test table: which rows, their weights, and losses of shape (n_models, 2, n_rows)."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    losses: np.ndarray
+
+    @property
+    def brier(self) -> np.ndarray:
+        return self.losses[:, 0] @ self.weights / self.weights.sum()
+
+    @property
+    def error(self) -> np.ndarray:
+        return self.losses[:, 1] @ self.weights / self.weights.sum()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Scores over one set of shifts. `resampled[summary]` has a row per resample and a column per model."""
+
+    scores: pd.DataFrame
+    resampled: dict[str, pd.DataFrame]
+
+    @classmethod
+    def gather(cls, models: pd.Index, unshifted: Trial, shifted: Sequence[Trial], seed: int) -> "Evidence":
+        """Every model and shift sees the same resamples of the rows, so that differences are paired."""
+        trials = [unshifted, *shifted]
+        rows = np.unique(np.concatenate([trial.rows for trial in trials]))
+        draws = np.random.default_rng(seed).standard_exponential((RESAMPLES, len(rows)), dtype=np.float32)
+
+        def resample(trial: Trial) -> np.ndarray:
+            own = draws if len(trial.rows) == len(rows) else draws[:, np.searchsorted(rows, trial.rows)]
+            weights = trial.weights.astype(np.float32)
+            return own @ (trial.losses[:, 0] * weights).T / (own @ weights)[:, None]
+
+        brier = _summaries(np.array([trial.brier for trial in trials]))
+        resampled = _summaries(np.array([resample(trial) for trial in trials], dtype=float))
+        scores = {}
+        for name in SUMMARIES:
+            low, high = np.quantile(resampled[name], INTERVAL, axis=0)
+            scores |= {name: brier[name], f"{name}_low": low, f"{name}_high": high}
+        error = _summaries(np.array([trial.error for trial in trials]))
+        scores |= {"unshifted_error": error["unshifted"], "worst_error": error["worst"]}
+        frames = {name: pd.DataFrame(values, columns=models) for name, values in resampled.items()}
+        return cls(pd.DataFrame(scores, index=models), frames)
+
+    def difference(self, summary: str, model: str, other: str) -> tuple[float, float, float]:
+        """How much higher `model` scores than `other`, and the interval of that difference."""
+        low, high = np.quantile(self.resampled[summary][model] - self.resampled[summary][other], INTERVAL)
+        return self.scores[summary][model] - self.scores[summary][other], low, high
+
+
+def _summaries(scores: np.ndarray) -> dict[str, np.ndarray]:
+    """From scores by trial, the unshifted one first. No shift at all is one of the cases that can be worst."""
+    shifted = scores[1:] if len(scores) > 1 else scores
+    return {"unshifted": scores[0], "mean": shifted.mean(axis=0), "worst": scores.max(axis=0)}
