@@ -27,7 +27,6 @@ def default_estimators(random_state: int, **knowledge: Any) -> dict[str, Any]:
         "CRLR": CRLRClassifier(),
         "Causal-RLVQ": CRLVQClassifier(random_state=random_state),
         "stable": StableClassifier(random_state=random_state, **knowledge),
-        "strict stable": StableClassifier(robustness=1, random_state=random_state, **knowledge),
     }
 
 
@@ -59,10 +58,6 @@ def fit_all(estimators: dict[str, Any], X: Any, y: np.ndarray, environment: np.n
     """A fitted clone of each estimator."""
     models: list = []
     for estimator in track(estimators.values(), "Fitting models", len(estimators)):
-        pairs = zip(estimators.values(), models, strict=False)
-        if twins := [model for other, model in pairs if _same_but_for_robustness(estimator, other)]:
-            models.append(at_robustness(twins[0], estimator.robustness))
-            continue
         takes_sites = environment is not None and has_fit_parameter(estimator, "environment")
         with watching(None):
             models.append(clone(estimator).fit(X, y, **{"environment": environment} if takes_sites else {}))
@@ -87,7 +82,7 @@ def at_robustness(fitted: StableClassifier, robustness: float) -> StableClassifi
 
 
 def predict_all(models: Sequence[Any], X: Any) -> Iterator[np.ndarray]:
-    """Each model's probabilities. Copies of one StableClassifier at several robustnesses predict only once."""
+    """Each model's probabilities. Copies of one StableClassifier, at any robustness, share their work."""
     ends: dict[int, list[np.ndarray]] = {}
     for model in models:
         if type(model) is not StableClassifier:
@@ -100,14 +95,6 @@ def predict_all(models: Sequence[Any], X: Any) -> Iterator[np.ndarray]:
             ends[id(hedge)] = [at_robustness(model, end).predict_proba(X) for end in (0, 1)]
         ordinary, trusted = ends[id(hedge)]
         yield mix(ordinary, trusted, hedge.class_shares, hedge.share(model.robustness))
-
-
-def _same_but_for_robustness(one: Any, other: Any) -> bool:
-    if not type(one) is type(other) is StableClassifier:
-        return False
-    return all(
-        value is getattr(other, name) or name == "robustness" for name, value in one.get_params(False).items()
-    )
 
 
 def _last_step(estimator: Any) -> Any:

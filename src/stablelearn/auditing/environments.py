@@ -25,7 +25,7 @@ def environment_folds(sample: Sample) -> list[tuple[np.ndarray, np.ndarray]]:
     ]
     if not folds:
         raise ValueError(
-            f"No environment can be held out: the others have under {MIN_ENVIRONMENT_ROWS} rows, or one class."
+            f"No environment can be held out: the rest has under {MIN_ENVIRONMENT_ROWS} rows, or one class."
         )
     return folds
 

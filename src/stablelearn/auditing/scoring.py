@@ -48,10 +48,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Scores over one set of shifts. `resampled[summary]` has a row per resample and a column per model."""
+    """Scores over one set of shifts. `resampled_worst` has a row per resample and a column per model."""
 
     scores: pd.DataFrame
-    resampled: dict[str, pd.DataFrame]
+    resampled_worst: pd.DataFrame
 
     @classmethod
     def gather(cls, models: pd.Index, unshifted: Trial, shifted: Sequence[Trial], seed: int) -> "Evidence":
@@ -73,16 +73,14 @@ class Evidence:
             scores |= {name: brier[name], f"{name}_low": low, f"{name}_high": high}
         error = _summaries(np.array([trial.error for trial in trials]))
         scores |= {"unshifted_error": error["unshifted"], "worst_error": error["worst"]}
-        frames = {name: pd.DataFrame(values, columns=models) for name, values in resampled.items()}
-        return cls(pd.DataFrame(scores, index=models), frames)
+        return cls(pd.DataFrame(scores, index=models), pd.DataFrame(resampled["worst"], columns=models))
 
-    def difference(self, summary: str, model: str, other: str) -> tuple[float, float, float]:
-        """How much higher `model` scores than `other`, and the interval of that difference."""
-        low, high = np.quantile(self.resampled[summary][model] - self.resampled[summary][other], INTERVAL)
-        return self.scores[summary][model] - self.scores[summary][other], low, high
+    def surely_safer(self, model: str, other: str) -> bool:
+        """Whether the whole interval of the difference in worst scores favours `model`."""
+        return (self.resampled_worst[other] - self.resampled_worst[model]).quantile(INTERVAL[0]) > 0
 
 
 def _summaries(scores: np.ndarray) -> dict[str, np.ndarray]:
-    """From scores by trial, the unshifted one first. No shift at all is one of the cases that can be worst."""
+    """From scores by trial, the unshifted one first. That one can be the worst, too."""
     shifted = scores[1:] if len(scores) > 1 else scores
     return {"unshifted": scores[0], "mean": shifted.mean(axis=0), "worst": scores.max(axis=0)}

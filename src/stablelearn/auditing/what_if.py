@@ -107,7 +107,7 @@ class Outcome:
         return pd.DataFrame([trial.brier for _, trial in self.trials], index, self.models, float)
 
     def fragility(self, model: str) -> tuple[pd.DataFrame, list]:
-        """What cutting each column loose costs, in order of harm to `model`; and the columns that clearly harm it."""
+        """What each cut costs, in order of harm to `model`; and the columns that clearly harm it."""
         at = self.models.get_loc(model)
         cuts = [(shift, trial) for shift, trial in self.trials if shift.kind == CUT]
         cuts.sort(key=lambda cut: (cut[0].counted, cut[1].brier[at]), reverse=True)
