@@ -1,3 +1,3 @@
-from stablelearn.cli import main
+from stablelearn.cli import start
 
-raise SystemExit(main())
+raise SystemExit(start())

@@ -1,5 +1,6 @@
 """The `stablelearn` command. Each command imports the models only when it runs, so that help is instant."""
 
+import gc
 import io
 import os
 import signal
@@ -32,6 +33,17 @@ app = App(
 )
 for order, command in enumerate((demo, fit, predict, audit, check)):
     app.command(sort_key=order)(command)
+
+
+def start() -> int:
+    """`main` as a process of its own."""
+    # The libraries make a few hundred thousand objects that live until exit. Searching them for garbage,
+    # as they load and again at exit, took a fifth of a small fit.
+    gc.set_threshold(50_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
