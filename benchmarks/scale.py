@@ -17,6 +17,7 @@ from typing import Any
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
@@ -29,7 +30,7 @@ from benchmarks.speed.command_line import PEAK, python
 from benchmarks.timing import seconds
 from stablelearn.progress import watching
 
-N_COLUMNS = 50
+N_COLUMNS, PARTITION_ROWS = 50, 200_000
 JOBS: dict[str, Callable[[Any, Any], Any]] = {
     "CRLR": lambda X, y: stablelearn.CRLRClassifier().fit(X, y),
     "Two-Step": lambda X, y: stablelearn.TwoStepClassifier().fit(X, y),
@@ -38,6 +39,7 @@ JOBS: dict[str, Callable[[Any, Any], Any]] = {
     "balancing_weights": stablelearn.balancing_weights,
     "discover_roles": partial(stablelearn.discover_roles, random_state=0),
 }
+MODELS = ("CRLR", "Two-Step", "Causal-RLVQ", "Stable")
 SPARSE_FIT = """
 import sys, time
 from benchmarks import scale
@@ -51,10 +53,14 @@ open(sys.argv[4], "w").write(f"{took:.1f} {model.score(X[len(y) * 10 // 11 :], y
 
 @dataclass(frozen=True)
 class Plan:
-    """Which jobs run, and by what factor the tables shrink."""
+    """The jobs that the user chose, if any, and the factor by which the tables shrink."""
 
-    jobs: list[str]
+    chosen: list[str] | None
     shrink: int
+
+    def jobs(self, *usual: str) -> list[str]:
+        """The chosen jobs, or else a part's usual ones; at toy sizes, only the last of those."""
+        return self.chosen or list(usual if self.shrink == 1 else usual[-1:])
 
     def rows(self, full_size: int) -> int:
         return max(full_size // self.shrink, 1000)
@@ -73,9 +79,9 @@ def partition(seed: int, n_rows: int, log: Path | None = None) -> np.ndarray:
     return block
 
 
-def table(n_rows: int, partition_rows: int, log: Path | None = None) -> tuple[da.Array, da.Array]:
+def table(n_rows: int, log: Path | None = None) -> tuple[da.Array, da.Array]:
     """float64 rows that are made afresh whenever they are read, as if from storage."""
-    size = min(partition_rows, n_rows // 2)
+    size = min(PARTITION_ROWS, n_rows // 2)
     pieces = [dask.delayed(partition)(seed, size, log) for seed in range(n_rows // size)]
     whole = da.concatenate([da.from_delayed(piece, (size, N_COLUMNS + 1), float) for piece in pieces])
     return whole[:, :-1], whole[:, -1].astype(int)
@@ -133,18 +139,18 @@ def difference(first: np.ndarray, second: np.ndarray) -> str:
     return f"{abs(first - second).max():.0e}"
 
 
-def with_a_killed_worker(client: Client, delay: float, job: str, X: Any, y: Any) -> tuple[float, np.ndarray]:
+def with_a_killed_worker(client: Client, delay: float, job: str, X: Any, y: Any) -> np.ndarray:
     """Run a job, and kill one of the client's own workers `delay` seconds into it."""
     victim = min(client.run(os.getpid).values())
     timer = threading.Timer(delay, os.kill, (victim, signal.SIGKILL))
     timer.start()
-    took, result = timed(job, X, y)
+    result = JOBS[job](X, y)
     in_time = timer.finished.is_set()
     timer.cancel()
     if not in_time:
         raise RuntimeError(f"{job} ended before its worker was killed.")
     client.wait_for_workers(2)
-    return took, outcome(result)
+    return outcome(result)
 
 
 def equal(plan: Plan) -> Iterator[list]:
@@ -157,8 +163,6 @@ def equal(plan: Plan) -> Iterator[list]:
     edges = [(0, 100), (100, 100), (100, n_rows // 2), (n_rows // 2, n_rows)]
 
     def cut(frame: Any) -> Any:
-        import dask.dataframe as dd
-
         return dd.from_delayed([dask.delayed(frame[start:stop]) for start, stop in edges], meta=frame[:0])
 
     def numbers(result: Any) -> np.ndarray:
@@ -166,7 +170,7 @@ def equal(plan: Plan) -> Iterator[list]:
 
     yield ["Job", "Largest difference"]
     with cluster(2):
-        for job in plan.jobs:
+        for job in plan.jobs("balancing_weights", "discover_roles", *MODELS):
             yield [job, difference(numbers(JOBS[job](X, y)), numbers(JOBS[job](cut(X), cut(y))))]
 
 
@@ -175,8 +179,8 @@ def large(plan: Plan) -> Iterator[list]:
     n_rows = plan.rows(10_000_000)
     yield ["Job", "Rows", "Seconds", "Reads of the table", "Loopback MB", "Workers lost"]
     with cluster(2, "950MB") as client, tempfile.TemporaryDirectory() as folder:
-        for job in plan.jobs:
-            X, y = table(n_rows, 200_000, log := Path(folder) / job)
+        for job in plan.jobs("CRLR", "Stable"):
+            X, y = table(n_rows, log := Path(folder) / job)
             workers, before = set(client.run(os.getpid).values()), loopback_bytes()
             took, _ = timed(job, X, y)
             traffic = (loopback_bytes() - before) / 1e6
@@ -192,11 +196,14 @@ def large(plan: Plan) -> Iterator[list]:
 
 
 def cluster_speed(plan: Plan) -> Iterator[list]:
-    """On Dask: one worker against two, a tenth of the rows, and a worker killed a third of the way in."""
+    """On Dask: one worker against two, then a tenth of the rows, without and with a worker killed."""
     n_rows = plan.rows(2_000_000)
-    tenth, whole = table(n_rows // 10, 100_000), table(n_rows, 100_000)
+    tenth, whole = table(n_rows // 10), table(n_rows)
     with cluster(1):
-        alone = {job: timed(job, *whole)[0] for job in plan.jobs}
+        # The first call of a job loads its code in this process.
+        for job in plan.jobs(*MODELS):
+            JOBS[job](*dask.compute(*table(1000)))
+        alone = {job: timed(job, *whole)[0] for job in plan.jobs(*MODELS)}
     yield [
         "Job",
         "Rows",
@@ -207,10 +214,11 @@ def cluster_speed(plan: Plan) -> Iterator[list]:
         "Change after a kill",
     ]
     with cluster(2) as client:
-        for job in plan.jobs:
-            small, (took, result) = timed(job, *tenth)[0], timed(job, *whole)
+        for job in plan.jobs(*MODELS):
+            took, _ = timed(job, *whole)
+            small, result = timed(job, *tenth)
             expected = outcome(result)
-            _, survived = with_a_killed_worker(client, took / 3, job, *whole)
+            survived = with_a_killed_worker(client, small / 4, job, *tenth)
             ratios = f"{alone[job] / took:.2f}", f"{took / small:.1f}"
             yield [
                 job,
@@ -228,7 +236,7 @@ def in_memory(plan: Plan) -> Iterator[list]:
     block = partition(0, n_rows)
     X, y = np.ascontiguousarray(block[:, :-1]), block[:, -1].astype(int)
     yield ["Job", f"{n_rows // 10:,} rows, s", f"{n_rows:,} rows, s", "Ratio"]
-    for job in plan.jobs:
+    for job in plan.jobs(*MODELS):
         small = seconds(partial(JOBS[job], X[: n_rows // 10], y[: n_rows // 10]), 2)
         took, _ = timed(job, X, y)
         yield [job, f"{small:.2f}", f"{took:.2f}", f"{took / small:.1f}"]
@@ -239,7 +247,7 @@ def wide(plan: Plan) -> Iterator[list]:
     n_rows, n_columns = plan.rows(200_000), max(20_000 // plan.shrink, 200)
     yield ["Model", "Shape", "Seconds", "Peak MB", "Accuracy"]
     with tempfile.TemporaryDirectory() as folder:
-        for job in [job for job in plan.jobs if job[0].isupper()][: None if plan.shrink == 1 else 1]:
+        for job in filter(MODELS.__contains__, plan.jobs(*MODELS)):
             figures = Path(folder) / "figures"
             peak = peak_megabytes("-c", SPARSE_FIT, job, n_rows * 11 // 10, n_columns, figures)
             took, accuracy = figures.read_text().split()
@@ -247,12 +255,12 @@ def wide(plan: Plan) -> Iterator[list]:
 
 
 def predict(plan: Plan) -> Iterator[list]:
-    """`stablelearn predict` with the default model, from Parquet to Parquet, on 10 columns."""
+    """`stablelearn predict` with a CRLR model, from Parquet to Parquet, on 10 columns."""
     yield ["Rows", "Seconds", "Peak MB"]
     with tempfile.TemporaryDirectory() as name:
         folder, block = Path(name), partition(0, plan.rows(1_000_000))
         frame = pd.DataFrame(block[:, :10]).add_prefix("x")
-        stablelearn.save(JOBS["Stable"](frame[:10_000], block[:10_000, -1].astype(int)), folder / "model")
+        stablelearn.save(JOBS["CRLR"](frame[:10_000], block[:10_000, -1].astype(int)), folder / "model")
         for copies in (1, 10):
             pd.concat([frame] * copies).to_parquet(folder / "rows.parquet", index=False)
             started = time.perf_counter()
@@ -326,12 +334,12 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, help="the models and functions; all by default")
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, help="in place of each part's usual ones")
     parser.add_argument("--quick", action="store_true", help="tiny inputs, only to see that everything runs")
     options = parser.parse_args()
     if unknown := sorted(set(options.parts) - set(PARTS)):
         parser.error(f"no such part: {', '.join(unknown)}")
-    plan = Plan(options.jobs or (["Stable"] if options.quick else list(JOBS)), 1000 if options.quick else 1)
+    plan = Plan(options.jobs, 1000 if options.quick else 1)
     warnings.simplefilter("ignore", stablelearn.StableLearnWarning)
     for name in options.parts or PARTS:
         print(f"\n{name}: {PARTS[name].__doc__}\n")

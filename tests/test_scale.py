@@ -40,6 +40,15 @@ def test_the_size_of_blocks_does_not_matter(monkeypatch, model):
     assert_allclose(model().fit(X, y).predict_proba(X), expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("model", LINEAR)
+def test_starting_from_a_sample_reaches_the_same_model(monkeypatch, model):
+    X, y = table(n_classes=3)
+    y[np.setdiff1d(np.arange(600), blocks.sample_positions(600, 50))[:2]] = 3
+    expected = model(tol=1e-5).fit(X, y).predict_proba(X)
+    monkeypatch.setattr("stablelearn.classifiers.linear.START_ROWS", 50)
+    assert_allclose(model(tol=1e-5).fit(X, y).predict_proba(X), expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("density", [0, 1])
 @pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.coo_array])
 def test_sparse_input_gives_the_dense_model(monkeypatch, container, density):

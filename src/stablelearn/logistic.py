@@ -43,6 +43,7 @@ class Regression:
     l2: np.ndarray
     variance: np.ndarray
     newton: bool
+    start: np.ndarray | None = None
 
     def penalty(self, coef: np.ndarray) -> float:
         return float((self.l2 * coef**2 + self.l1 * abs(coef)).sum())
@@ -53,13 +54,13 @@ class Regression:
     def solve(self, weights: Parts, start: np.ndarray | None, max_iter: int, tol: float) -> Coefficients:
         """The best coefficients under each row's weight, to about `(tol / 10)**2` in the objective."""
         if start is None:
-            start = np.zeros((self.n_outputs, len(self.l1)))
+            start = np.zeros((self.n_outputs, len(self.l1))) if self.start is None else self.start
         return (self._newton if self.newton else self._quasi_newton)(
             weights, start, max_iter, (tol / 10) ** 2
         )
 
     def _newton(self, weights: Parts, coef: np.ndarray, max_iter: int, precision: float) -> Coefficients:
-        l1, l2 = np.tile(self.l1, self.n_outputs), np.tile(self.l2, self.n_outputs)
+        l1, l2 = np.tile(self.l1, len(coef)), np.tile(self.l2, len(coef))
         value, step, gain = np.inf, np.zeros_like(coef), 0.0
         for _ in track(range(max_iter), "Fitting coefficients", None):
             loss, gradient, hessian = self.features.sum(loss_sums, weights, coef + step, True)

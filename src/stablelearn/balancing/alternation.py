@@ -10,7 +10,9 @@ from stablelearn.logistic import Regression
 
 FLATNESS = 0.15
 # The loss term drops just the rows that contradict a bias, so by default the balance outweighs it this far.
-DOMINANCE = 1000.0
+DOMINANCE = 1e4
+# Against a numeric weight penalty it goes only this far, so that raising the penalty flattens the weights.
+FIXED_DOMINANCE = 10.0
 FLAT = 1e9
 
 
@@ -35,7 +37,7 @@ def choose_penalties(
     # Chance alone leaves about 1 / n for each pair. Far less than that is no scale to measure against.
     scale = max(rows.imbalance_before, 0.01 * rows.paired.sum() / rows.n_rows)
     if balance is None:
-        dominance = DOMINANCE if weight is None else min(DOMINANCE, weight / rows.n_rows / flatness)
+        dominance = DOMINANCE if weight is None else min(FIXED_DOMINANCE, weight / rows.n_rows / flatness)
         balance = dominance / scale if scale else 0.0
     if weight is None:
         # The 1 holds the loss term in check when the balance penalty is small.
@@ -46,17 +48,19 @@ def choose_penalties(
 
 
 def alternate(solver: WeightSolver, regression: Regression, max_iter: int, tol: float) -> Solution:
-    """Minimise Equation 4 from zero coefficients, until a round moves the weights by less than `tol`."""
-    coef, losses = None, None
-    while True:
-        earlier = solver.current
-        balanced = solver.solve(losses, max_iter, tol)
-        coef, fitted = regression.solve(solver.weights(), coef, max_iter, tol)
-        settled = losses is not None and solver.distance(earlier) <= tol
+    """Minimise Equation 4, weights first, until a round moves the weights by less than `tol`."""
+    balanced, coef, settled = solver.solve(None, max_iter, tol), None, False
+    while not settled:
+        weights, fitted_on = solver.weights().keep(), solver.current
+        coef, fitted = regression.solve(weights, coef, max_iter, tol)
         losses = regression.losses(coef).keep()
-        if settled or not fitted or solver.n_iter >= max_iter:
+        if not fitted or solver.n_iter >= max_iter:
             break
-    (loss,) = losses.sum(_weighted_sum, solver.weights())
+        balanced = solver.solve(losses, max_iter, tol)
+        settled = solver.distance(fitted_on) <= tol
+    # The last change was within the tolerance, and leaving it out saves fitting the coefficients again.
+    solver.current = fitted_on
+    (loss,) = losses.sum(_weighted_sum, weights)
     objective = float(loss) + solver.penalty() + regression.penalty(coef)
     return Solution(coef, objective, settled and balanced and fitted)
 

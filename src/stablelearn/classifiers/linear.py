@@ -22,6 +22,8 @@ SHARED_INDICATORS = 1024
 STORED_CELLS = 2**24
 # With more columns than this the "auto" L2 penalty grows, so that the prior variance of a margin does not.
 FREE_COLUMNS = 20
+# A rough fit on this many rows halves the passes over a much larger table.
+START_ROWS = 15_000
 
 
 def number_or_auto(value: Any, name: str, or_zero: bool = True) -> float | None:
@@ -74,7 +76,13 @@ class LinearClassifier(TableClassifier):
         l2s = np.full(len(variance), auto_l2) if l2 is None else l2 * design.inverse_scale**2
         last = slice(None) if intercept else slice(-1)
         l1s, l2s, variance = np.r_[l1s, 0][last], np.r_[l2s, 0][last], np.r_[variance, 1][last]
-        return Regression(features, self._n_outputs, l1s, l2s, variance, newton)
+        start = None
+        if newton and rows.n_rows >= 4 * START_ROWS and (sample := rows.sample(START_ROWS)).weight.any():
+            few = Rows(sample)
+            few_parts = few.parts(self._block_width(few))
+            rough = self._regression(few, few_parts, START_ROWS, l1, l2, intercept)
+            start = rough.solve(few_parts.map(row_shares, sample.weight.sum()), None, 50, tol=0.1).coef
+        return Regression(features, self._n_outputs, l1s, l2s, variance, newton, start)
 
     def _record(self, coef: np.ndarray) -> None:
         """Store the regression's coefficients in the user's units."""
@@ -147,6 +155,10 @@ class LinearClassifier(TableClassifier):
         # Weights on a cluster or a device mean nothing to another process.
         state = super().__getstate__()
         return {name: value for name, value in state.items() if not (is_dask(value) or on_device(value))}
+
+
+def row_shares(block: Block, total_weight: float) -> Any:
+    return block.weight / total_weight
 
 
 def _variance(design: Design) -> np.ndarray:

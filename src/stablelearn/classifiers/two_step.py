@@ -14,8 +14,7 @@ from stablelearn.balancing.effects import Effects, estimate_effects
 from stablelearn.balancing.objective import TreatedRows
 from stablelearn.balancing.treatments import Treatments
 from stablelearn.balancing.weights import check_stopping, warn_unless_converged
-from stablelearn.blocks import Block
-from stablelearn.classifiers.linear import LinearClassifier, Penalty, number_or_auto
+from stablelearn.classifiers.linear import LinearClassifier, Penalty, number_or_auto, row_shares
 
 
 class TwoStepClassifier(LinearClassifier):
@@ -104,7 +103,7 @@ class TwoStepClassifier(LinearClassifier):
         selected = self.effects_["selected"].to_numpy()[design.source]
         self.design_ = replace(design, inverse_scale=design.inverse_scale * selected)
         regression = self._regression(rows, parts, treated.n_rows, l1, l2, intercept=True)
-        weights = treated.parts.map(_shares, treated.total_weight)
+        weights = parts.map(row_shares, treated.total_weight)
         coef, fitted = regression.solve(weights, None, self.max_iter, self.tol)
         self._record(coef)
         self.n_iter_, self.n_screened_ = effects.n_iter, treatments.n_screened
@@ -124,7 +123,3 @@ class TwoStepClassifier(LinearClassifier):
         table = table.reindex(range(self.n_features_in_))
         table["selected"] = table.index.isin(kept)
         return table.set_axis(pd.Index(self.schema_.names, tupleize_cols=False))
-
-
-def _shares(block: Block, total: float) -> Any:
-    return block.weight / total
