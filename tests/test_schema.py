@@ -249,6 +249,7 @@ def test_ids_are_left_out_but_measurements_and_codes_are_not():
 
 def test_labels_keep_the_users_commonest_spelling():
     assert read_labels(pd.Series(["Yes", "YES ", "Yes", "no"])).tolist() == ["Yes", "Yes", "Yes", "no"]
+    assert read_labels(pd.Series(["yes", "Y", "yes", "no"])).tolist() == ["yes", "yes", "yes", "no"]
     assert read_labels(pd.Series(["3", "10"])).tolist() == [3, 10]
     assert read_labels(pd.Series(["01", "02"])).tolist() == ["01", "02"]
     assert read_labels(pd.Series(["a", "A"])).tolist() == ["a", "A"]

@@ -34,6 +34,8 @@ def one_spelling(column: pd.Series) -> pd.Series:
     """The column, where "Yes", "yes " and "YES" all take the commonest of them, and whole numbers are int."""
     rows, distinct = factorize(column)
     keys = [_label_key(cell) for cell in distinct]
+    if set(keys) - GAPS <= TRUTH.keys():
+        keys = [str(TRUTH.get(key, key)) for key in keys]
     counts = np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
     spellings: dict[str, object] = {}
     for at in np.argsort(-counts, kind="stable"):
