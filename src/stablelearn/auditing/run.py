@@ -19,7 +19,7 @@ from stablelearn.auditing.candidates import (
 )
 from stablelearn.auditing.environments import environment_folds, environment_trials
 from stablelearn.auditing.influence import influential_columns
-from stablelearn.auditing.notes import data_warnings
+from stablelearn.auditing.notes import data_warnings, listed
 from stablelearn.auditing.result import Audit
 from stablelearn.auditing.sample import Sample
 from stablelearn.auditing.scoring import SUMMARIES, Evidence
@@ -88,7 +88,7 @@ def audit(
     knowledge = {"stable": stable, "unstable": unstable, "random_state": seed}
     candidates = default_estimators(**knowledge) if estimators is None else named_estimators(estimators)
     names = pd.Index(list(candidates), name="model")
-    ordinary = [name for name in names if is_ordinary(candidates[name])]
+    ordinary = [name for name in names if is_ordinary(candidates[name])] or [names[0]]
     sample = Sample.draw(X, y, environment, max_rows, rng)
     folds = [] if environment is None else environment_folds(sample)
     table = sample.typed() if estimators is None else sample.X
@@ -112,9 +112,13 @@ def audit(
     hedged, balanced = _first(models, StableClassifier), _first(models, CRLRClassifier)
     contestants = dict(zip(names, models, strict=True))
     contestants |= {level: at_robustness(hedged, level) for level in ROBUSTNESS if hedged}
-    everything = stress(
-        contestants, readable, sample, influential, set(roles.index[roles["role"] == "cause"]), rng
-    )
+    causes = set(roles.index[roles["role"] == "cause"])
+    if len(influential) == 1 and roles["role"].iloc[influential[0]] == "undecided":
+        causes.add(roles.index[influential[0]])
+        notes.append(
+            f"Only {listed(roles.index[influential])} moves the predictions, so it is taken for a cause."
+        )
+    everything = stress(contestants, readable, sample, influential, causes, rng)
 
     outcome = everything.of(names)
     what_if = outcome.evidence(seed)

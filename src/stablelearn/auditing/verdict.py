@@ -8,22 +8,22 @@ from stablelearn.auditing.scoring import WORTHWHILE, Evidence
 
 # Where a shift ruins every model, the least confident one wins by a little. That is no protection.
 MIN_SHARE_OF_HARM = 0.1
+# The worst case is an extreme and rough figure, so between near ties today's score decides.
+NEAR_TIE = 1.15
 
 
-def choose(evidence: Evidence, ordinary: Sequence[str]) -> tuple[str, str, str | None]:
-    """The model to use, the ordinary model that is best at worst, and the best of the others if there is one.
-
-    Among models of which none is ordinary, the one that is best today stands in.
-    """
+def choose(evidence: Evidence, ordinary: Sequence[str]) -> tuple[str, str]:
+    """The model to use, and the one that it has to beat: the ordinary model that is best at worst."""
     today, worst = evidence.scores["unshifted"], evidence.scores["worst"]
-    usual = worst[list(ordinary)].idxmin() if ordinary else today.idxmin()
-    others = worst.drop(list(ordinary) or [usual])
-    if others.empty:
-        return usual, usual, None
-    rival = others.idxmin()
+    usual = worst[list(ordinary)].idxmin()
     needed = max(WORTHWHILE, MIN_SHARE_OF_HARM * (worst[usual] - today[usual]))
-    is_better = worst[usual] - worst[rival] >= needed and evidence.surely_safer(rival, usual)
-    return rival if is_better else usual, usual, rival
+    safer = [
+        model
+        for model in worst.index.drop(ordinary)
+        if worst[usual] - worst[model] >= needed and evidence.surely_safer(model, usual)
+    ]
+    eligible = worst[safer or list(ordinary)]
+    return today[eligible.index[eligible <= NEAR_TIE * eligible.min()]].idxmin(), usual
 
 
 def judge(
@@ -31,30 +31,33 @@ def judge(
 ) -> tuple[str, str]:
     """The model to use, and up to three sentences on it. Real evidence decides where there is any."""
     evidence = real or what_if
-    chosen, usual, rival = choose(evidence, ordinary)
+    chosen, usual = choose(evidence, ordinary)
     at_worst = "in the worst held-out environment" if real else "under the worst simulated shift"
     today, worst = evidence.scores["unshifted"], evidence.scores["worst"]
 
-    def trade(model: str) -> str:
-        return f"{_gain(today[usual] - today[model])} today and {_gain(worst[usual] - worst[model])}"
-
-    if chosen != usual:
+    # The price is taken against the ordinary model that is best today, which may not be the best at worst.
+    favourite = today[list(ordinary)].idxmin()
+    if chosen not in ordinary:
+        against = "" if favourite == usual else f" against {usual}"
         sentences = [
             f"Use the {chosen} model.",
-            f"Against {usual}, it {trade(chosen)} {at_worst}, "
+            f"It {_gain(today[favourite] - today[chosen])} today against {favourite}, and "
+            f"{_gain(worst[usual] - worst[chosen])}{against} {at_worst}, "
             f"where its Brier score is {worst[chosen]:.3f} instead of {worst[usual]:.3f}.",
         ]
     else:
-        name = f"ordinary model, {usual}" if ordinary else f"{usual} model"
-        scores = f"{today[usual]:.3f} today and {worst[usual]:.3f} {at_worst}"
-        sentences = [f"Use the {name}: its Brier score is {scores}."]
-        if rival is not None:
+        beside = "" if favourite == chosen else f" ({favourite}: {today[favourite]:.3f})"
+        scores = f"{today[chosen]:.3f} today{beside} and {worst[chosen]:.3f} {at_worst}"
+        sentences = [f"Use the ordinary model, {chosen}: its Brier score is {scores}."]
+        if len(others := worst.drop(ordinary)):
+            rival = others.idxmin()
             sentences.append(
-                f"The best alternative, {rival}, {trade(rival)} at worst, which is no clear gain."
+                f"The best alternative, {rival}, {_gain(today[chosen] - today[rival])} today and "
+                f"{_gain(worst[chosen] - worst[rival])} at worst, which is no clear protection."
             )
 
-    safer, simulated_usual, _ = choose(what_if, ordinary)
-    if chosen == usual and safer != simulated_usual:
+    safer = choose(what_if, ordinary)[0]
+    if chosen in ordinary and safer not in ordinary:
         where = f" in {listed(fragile[:1])}" if fragile else ""
         sentences.append(f"If you expect a shift{where} that these environments lack, use the {safer} model.")
     elif fragile:
