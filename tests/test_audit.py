@@ -25,6 +25,7 @@ from stablelearn.auditing.candidates import (
 from stablelearn.auditing.influence import influential_columns
 from stablelearn.auditing.sample import Sample
 from stablelearn.auditing.scoring import Evidence, Trial, row_losses
+from stablelearn.auditing.verdict import choose
 from stablelearn.auditing.what_if import stress
 from stablelearn.classifiers.plain import PlainLogistic
 from stablelearn.progress import watching
@@ -141,6 +142,9 @@ def test_held_out_environments_are_kept_apart_and_decide_the_verdict():
     assert result.environments.loc["C", "plain"] == pytest.approx(by_hand)
     assert result.environment_scores.loc["plain", "worst"] == pytest.approx(by_hand)
     assert result.recommended == "ours"
+    np.testing.assert_allclose(
+        result.environment_scores["unshifted_low"], result.scores["unshifted_low"], atol=1e-6
+    )
     assert "held-out environment" in result.verdict
 
 
@@ -198,6 +202,27 @@ def test_every_kind_of_table_gives_the_same_scores(convert):
     result = audit(convert(X), y, estimators=own)
     np.testing.assert_allclose(result.scores, audit(X, y, estimators=own).scores, atol=1e-4)
     assert "Verdict" in result.to_html()
+
+
+def test_several_classes_dates_gaps_and_a_named_environment_in_a_polars_frame():
+    X, y = independent_causes(450)
+    labels = np.array(["low", "mid", "high"])[y + (X["a"] > 1)]
+    cells = X.to_dict("list") | {
+        "b": (np.datetime64("2024-06-01") + (30 * X["b"].to_numpy()).astype(int)).tolist(),
+        "site": ["north", "south", None] * 150,
+    }
+    result = audit(pl.DataFrame(cells), labels, environment="site")
+    assert set(result.environments.index) == {"north", "south"}
+    assert {"a", "b"} <= set(result.fragility.index)
+    assert (result.scores["unshifted_error"] < 0.4).all()
+    assert "Real evidence" in result.to_html()
+
+
+def test_a_model_that_reads_no_column_still_gets_a_report():
+    result = audit(*independent_causes(100), estimators=[DummyClassifier()])
+    assert result.shifts.empty
+    assert result.scores["worst"].item() == result.scores["unshifted"].item()
+    assert result.verdict in result.to_html() and result.to_dict()["bias_curve"] is None
 
 
 def test_a_table_saved_as_text_gives_the_same_result_as_a_clean_one():
@@ -288,3 +313,20 @@ def test_the_same_seed_gives_the_same_audit_and_progress_is_shown():
 def test_no_module_can_shadow_the_function():
     assert importlib.util.find_spec("stablelearn.audit") is None
     assert inspect.isfunction(audit)
+
+
+@pytest.mark.parametrize(
+    "rivals, expected",
+    [
+        ({"safe": (0.12, 0.15)}, "safe"),
+        ({"barely": (0.12, 0.29)}, "plain"),
+        ({"safest": (0.14, 0.15), "cheap": (0.11, 0.16)}, "cheap"),
+        ({"safest": (0.14, 0.15), "cheap": (0.11, 0.22)}, "safest"),
+    ],
+)
+def test_a_model_is_recommended_for_a_real_saving_and_near_ties_go_to_the_cheaper(rivals, expected):
+    scores = pd.DataFrame({"plain": (0.1, 0.3), **rivals}, index=["unshifted", "worst"]).T
+    certain = pd.DataFrame([scores["worst"]] * 10)
+    assert choose(Evidence(scores, certain), ["plain"])[0] == expected
+    doubtful = certain.assign(plain=[0.1, 0.5] * 5)
+    assert choose(Evidence(scores, doubtful), ["plain"])[0] == "plain"

@@ -29,8 +29,8 @@ def data_warnings(sample: Sample) -> Iterator[str]:
         yield f"Left out ({reason}): {listed([name for name in left_out if left_out[name] == reason])}."
     if n_scored < FEW_SCORED:
         yield f"Only {n_scored} rows could be held out for scoring, so small differences cannot be seen."
-    rare = sample.classes[np.bincount(sample.codes, sample.held) < FEW_PER_CLASS]
-    if len(rare) and n_scored >= FEW_SCORED:
+    rare = list(sample.classes[np.bincount(sample.codes, sample.held) < FEW_PER_CLASS])
+    if rare and n_scored >= FEW_SCORED:
         yield f"The scores say little about {listed(rare)}: under {FEW_PER_CLASS} held-out rows per class."
     if sparse.issparse(sample.encoded):
         return

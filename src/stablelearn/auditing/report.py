@@ -10,7 +10,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from stablelearn import plots
-from stablelearn.auditing.stress import KINDS
+from stablelearn.auditing.stress import CUT, KINDS
 from stablelearn.output import printable
 
 if TYPE_CHECKING:
@@ -32,24 +32,21 @@ def summary(audit: "Audit") -> str:
 
 def page(audit: "Audit") -> str:
     roles = audit.roles[audit.roles["role"] != "irrelevant"].sort_values("confidence", ascending=False)
-    # The columns that were stressed come first, in the order of the fragility table.
-    first = [name for name in audit.fragility.index if name in audit.roles.index]
-    order = first + [name for name in roles.index if name not in first]
+    order = list(dict.fromkeys([*audit.fragility.index, *roles.index]))
+    worst = audit.shifts.groupby(["counted", "kind"], sort=False).max()
     return _TEMPLATES.get_template("report.html").render(
         audit=audit,
         figures=_figures(audit),
         roles=audit.roles.loc[order],
         causes=_causes(audit),
-        worst_by_kind=audit.shifts.groupby(["counted", "kind"], sort=False)
-        .max()
-        .sort_index(ascending=False, level=0, sort_remaining=False),
+        worst_by_kind=worst.sort_index(ascending=False, level=0, sort_remaining=False),
         kinds=KINDS,
     )
 
 
 def _causes(audit: "Audit") -> list:
     """The stressed columns whose cut does not count."""
-    return [column for kind, column, _, counted in audit.shifts.index if kind == "cut loose" and not counted]
+    return [column for kind, column, _, counted in audit.shifts.index if kind == CUT and not counted]
 
 
 def _figures(audit: "Audit") -> dict[str, Markup]:

@@ -88,7 +88,7 @@ def audit(
     knowledge = {"stable": stable, "unstable": unstable, "random_state": seed}
     candidates = default_estimators(**knowledge) if estimators is None else named_estimators(estimators)
     names = pd.Index(list(candidates), name="model")
-    ordinary = [name for name in names if is_ordinary(candidates[name])] or [names[0]]
+    ordinary = [name for name in names if is_ordinary(candidates[name])]
     sample = Sample.draw(X, y, environment, max_rows, rng)
     folds = [] if environment is None else environment_folds(sample)
     table = sample.typed() if estimators is None else sample.X

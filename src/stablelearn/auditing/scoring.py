@@ -57,17 +57,18 @@ class Evidence:
     def gather(cls, models: pd.Index, unshifted: Trial, shifted: Sequence[Trial], seed: int) -> "Evidence":
         """Every model and shift sees the same resamples of the rows, so that differences are paired."""
         trials = [unshifted, *shifted]
-        rows = np.unique(np.concatenate([trial.rows for trial in trials]))
-        draws = np.random.default_rng(seed).standard_exponential((RESAMPLES, len(rows)), dtype=np.float32)
+        # The unshifted rows come first, so that their interval is the same beside any shifts.
+        rows = pd.Index(np.concatenate([trial.rows for trial in trials])).unique()
+        draws = np.random.default_rng(seed).standard_exponential((len(rows), RESAMPLES), dtype=np.float32)
 
         def resample(trial: Trial) -> np.ndarray:
-            own = draws if len(trial.rows) == len(rows) else draws[:, np.searchsorted(rows, trial.rows)]
+            own = (draws if np.array_equal(trial.rows, rows) else draws[rows.get_indexer(trial.rows)]).T
             weights = trial.weights.astype(np.float32)
             return own @ (trial.losses[:, 0] * weights).T / (own @ weights)[:, None]
 
         brier = _summaries(np.array([trial.brier for trial in trials]))
         resampled = _summaries(np.array([resample(trial) for trial in trials], dtype=float))
-        scores = {}
+        scores: dict[str, np.ndarray] = {}
         for name in SUMMARIES:
             low, high = np.quantile(resampled[name], INTERVAL, axis=0)
             scores |= {name: brier[name], f"{name}_low": low, f"{name}_high": high}

@@ -13,8 +13,12 @@ NEAR_TIE = 1.15
 
 
 def choose(evidence: Evidence, ordinary: Sequence[str]) -> tuple[str, str]:
-    """The model to use, and the one that it has to beat: the ordinary model that is best at worst."""
+    """The model to use, and the one that it has to beat: the ordinary model that is best at worst.
+
+    If no model is ordinary, the first stands in.
+    """
     today, worst = evidence.scores["unshifted"], evidence.scores["worst"]
+    ordinary = ordinary or list(worst.index[:1])
     usual = worst[list(ordinary)].idxmin()
     needed = max(WORTHWHILE, MIN_SHARE_OF_HARM * (worst[usual] - today[usual]))
     safer = [
@@ -30,7 +34,8 @@ def judge(
     what_if: Evidence, real: Evidence | None, ordinary: Sequence[str], fragile: Sequence[Any]
 ) -> tuple[str, str]:
     """The model to use, and up to three sentences on it. Real evidence decides where there is any."""
-    evidence = real or what_if
+    evidence, kind = real or what_if, "ordinary" if ordinary else "first"
+    ordinary = ordinary or list(evidence.scores.index[:1])
     chosen, usual = choose(evidence, ordinary)
     at_worst = "in the worst held-out environment" if real else "under the worst simulated shift"
     today, worst = evidence.scores["unshifted"], evidence.scores["worst"]
@@ -48,7 +53,7 @@ def judge(
     else:
         beside = "" if favourite == chosen else f" ({favourite}: {today[favourite]:.3f})"
         scores = f"{today[chosen]:.3f} today{beside} and {worst[chosen]:.3f} {at_worst}"
-        sentences = [f"Use the ordinary model, {chosen}: its Brier score is {scores}."]
+        sentences = [f"Use the {kind} model, {chosen}: its Brier score is {scores}."]
         if len(others := worst.drop(ordinary)):
             rival = others.idxmin()
             sentences.append(
