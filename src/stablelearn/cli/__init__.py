@@ -31,8 +31,11 @@ app = App(
     result_action="return_int_as_exit_code_else_zero",
     suppress_keyboard_interrupt=False,
 )
-for order, command in enumerate((demo, fit, predict, audit, check)):
-    app.command(sort_key=order)(command)
+app.command(demo, sort_key=0)
+app.command(fit, sort_key=1)
+app.command(predict, sort_key=2)
+app.command(audit, sort_key=3)
+app.command(check, sort_key=4)
 
 
 def start() -> int:

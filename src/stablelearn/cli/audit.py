@@ -48,8 +48,8 @@ def audit(
     from stablelearn.cli import inputs
 
     X, y, sites = inputs.training_table(train, target, environment, drop, reading)
-    hints = {"stable": named_columns(X, stable) or None, "unstable": named_columns(X, unstable) or None}
-    result = stablelearn.audit(X, y, environment=sites, random_state=seed, **hints)
+    trusted, suspect = named_columns(X, stable) or None, named_columns(X, unstable) or None
+    result = stablelearn.audit(X, y, environment=sites, stable=trusted, unstable=suspect, random_state=seed)
     if report is not None:
         result.to_html(report)
     say_json(result.to_dict()) if json else print(result)
