@@ -14,7 +14,7 @@ from stablelearn.prototypes.codebook import Codebook
 from stablelearn.prototypes.space import ClassSums, Space, class_sums, standardized
 from stablelearn.prototypes.start import follow_means, place_prototypes, start_relevances
 from stablelearn.prototypes.training import Batch, Rate, Trainer
-from stablelearn.tables.design import GAP, Design
+from stablelearn.tables.design import GAP, MAX_INDICATORS, Design
 from stablelearn.tables.schema import Schema
 
 AUTO_EPOCHS, LEAST_AUTO_VISITS, MOST_AUTO_VISITS = 20, 500, 2_500
@@ -23,6 +23,8 @@ SAMPLE_ROWS, LEAST_SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 2_000, 2**24
 KEPT_CELLS = 2**27
 # A row costs as much as a dense one, so sparse input keeps only its most predictive columns.
 MOST_SPARSE_AXES = 2_000
+# Categories with many levels share this many indicators.
+WIDE_CATEGORY_AXES = 600
 # In a stream, the pace falls as 1 / (rows seen + this), like that of a running mean.
 STREAM_HEAD_START = 1_000
 # A stream is scaled by its first batch. Later values are clipped here, or a wild one would drag the model.
@@ -83,7 +85,8 @@ def begin(
     """An untrained model, and a sample of the rows in its space. `given` holds encoded prototypes, if any."""
     n_classes = len(settings.counts)
     layout = _sample(rows, min(len(schema.names), MOST_SPARSE_AXES))
-    design = Design.fit(layout, schema)
+    n_wide = np.count_nonzero(schema.used & (schema.n_levels > MAX_INDICATORS))
+    design = Design.fit(layout, schema, max(MAX_INDICATORS, WIDE_CATEGORY_AXES // max(n_wide, 1)))
     space = Space(design.source, design.level, design.center, design.inverse_scale)
     # Unscaled, a rare gap's indicator would have almost no variance, and so would take all the relevance.
     space = space.take((space.scale > 0) & ((space.level != GAP) | settings.standardize))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from stablelearn.blocks import Block
+from stablelearn.blocks import Block, add_up, split
 from stablelearn.tables.design import GAP, VALUE
 
 
@@ -88,9 +88,9 @@ def class_sums(block: Block, space: Space, n_classes: int) -> ClassSums:
     """The sums of one block of encoded rows. Sparse rows, whose space has no centre yet, stay sparse."""
     if sparse.issparse(block.X):
         points = block.X[:, space.source] @ sparse.diags_array(space.scale)
-    else:
-        points = space.project(block.X)
-    return ClassSums.of(points, block.y, block.weight, n_classes)
+        return ClassSums.of(points, block.y, block.weight, n_classes)
+    parts = split(block, len(space.source))
+    return ClassSums(*add_up(ClassSums.of(space.project(X), y, weight, n_classes) for X, y, weight in parts))
 
 
 def standardized(space: Space, sums: ClassSums, sample: Block) -> Space:
