@@ -39,7 +39,7 @@ scores.assign(prediction=model.classes_[scores.to_numpy().argmax(axis=1)]).to_cs
 # A child's peak memory starts from its parent's, so a small process stands between it and us.
 PEAK = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 """
 
@@ -58,9 +58,10 @@ def table(n_rows: int) -> pd.DataFrame:
 
 def python(*arguments: object, **environment: str) -> str:
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(
-        command, check=True, capture_output=True, text=True, env=os.environ | environment
-    ).stdout
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    if done.returncode:
+        raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stderr}")
+    return done.stdout
 
 
 def command(*arguments: object, **environment: str) -> str:
