@@ -140,10 +140,10 @@ def test_a_chain_is_undecided_until_a_hint_orients_it():
     assert discover_roles(X, y, stable=["before"])["role"].tolist() == ["cause", "effect"]
 
 
-def test_a_hint_overrides_the_search():
+def test_a_wrong_hint_settles_its_column_and_misleads_no_other():
     X, y, _ = datasets.make_lucas(3000, random_state=0)
-    roles = discover_roles(X, y, stable="Fatigue", unstable=["Genetics"])
-    assert roles.loc[["Fatigue", "Genetics", "Smoking"], "role"].tolist() == ["cause", "effect", "cause"]
+    assert named(discover_roles(X, y, stable="Fatigue"), "cause") == {"Smoking", "Genetics", "Fatigue"}
+    assert named(discover_roles(X, y, unstable=["Genetics"]), "cause") == {"Smoking"}
 
 
 @pytest.mark.parametrize(

@@ -174,7 +174,8 @@ class StableClassifier(TableClassifier):
         report : DataFrame
             One row for each column that the model reads, the worst first.
 
-            - `status`: "intact", "moved", "link lost", "link reversed" or "missing"; or "too few rows".
+            - `status`: "intact", "moved", "link lost", "link reversed" or "missing". It is "too few rows"
+              below 100, and "not checked" past the 256 columns most tied to the label.
             - `change`: how far the column's distribution, given the others, is from training's, in nats.
             - `link`: its link with the label as a share of training's; NaN where the batch cannot tell.
             - `impact`: how far the change moves the ordinary model's average probability.

@@ -1,7 +1,8 @@
 """What to say about a batch, and what to do about it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ import pandas as pd
 
 from stablelearn.blocks import sample_positions
 from stablelearn.drift.compare import INTACT, MIN_ROWS, MISSING, compare
-from stablelearn.drift.redraw import Redraw
+from stablelearn.drift.redraw import Averaged, Redraw
 from stablelearn.drift.reference import Reference
 from stablelearn.hedge.importance import distance, stack_rows
 from stablelearn.hedge.mixture import Hedge
 from stablelearn.tables.schema import Schema
 
-TOO_FEW_ROWS = "too few rows"
+TOO_FEW_ROWS, NOT_CHECKED = "too few rows", "not checked"
 # A broken column matters if it moves the average row's probability by this much.
 MATTERS = 0.01
 IMPACT_ROWS, IMPACT_DRAWS, MAX_IMPACTS = 150, 4, 16
@@ -45,16 +46,15 @@ class Adaptation:
 def predictor(hedge: Hedge, reference: Reference, ignored: np.ndarray, share: float) -> Callable[[Any], Any]:
     """The hedge's probabilities for encoded rows, as a function that never reads the `ignored` columns."""
     if not ignored.size:
-        return lambda encoded: hedge.probabilities(encoded, share)
+        return partial(hedge.probabilities, share=share)
     suspects = hedge.sway[0] * (hedge.loose == 1)
-    if hedge.trusted is not None and np.delete(suspects, ignored).sum() < NEGLIGIBLE * suspects.sum():
+    if np.delete(suspects, ignored).sum() < NEGLIGIBLE * suspects.sum():
         share = 1
-    if share == 1 and (hedge.loose[ignored] == 1).all():
-        return hedge.trusted.probabilities
     redraw = Redraw(reference, ignored)
-    return lambda encoded: (
-        sum(hedge.probabilities(X, share) for X in redraw.versions(encoded)) / len(redraw.quantiles)
-    )
+    reads_ignored = hedge.trusted is not None and (hedge.loose[ignored] < 1).any()
+    trusted = Averaged(hedge.trusted, redraw) if reads_ignored else hedge.trusted
+    blind = replace(hedge, ordinary=Averaged(hedge.ordinary, redraw), trusted=trusted)
+    return partial(blind.probabilities, share=share)
 
 
 def _missing(schema: Schema, reference: Reference, encoded: Any) -> np.ndarray:
@@ -89,7 +89,7 @@ def adaptation(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any)
 
 def check_table(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any) -> pd.DataFrame:
     m = len(schema.names)
-    status, broken = np.full(m, INTACT, dtype=object), np.zeros(m, dtype=bool)
+    status, broken = np.full(m, NOT_CHECKED, dtype=object), np.zeros(m, dtype=bool)
     change, link, impact = np.zeros(m), np.full(m, np.nan), np.zeros(m)
     if encoded.shape[0] < MIN_ROWS:
         status[:], change[:], impact[:] = TOO_FEW_ROWS, np.nan, np.nan
@@ -98,7 +98,7 @@ def check_table(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any
         status[at], change[at], link[at], broken[at] = found.status, found.change, found.link, found.broken
         gone = _missing(schema, reference, encoded)
         status[gone], broken[gone] = MISSING, True
-        changed = np.flatnonzero((status != INTACT) & (status != MISSING))
+        changed = at[~np.isin(found.status, (INTACT, MISSING))]
         changed = changed[np.lexsort((-hedge.sway[0][changed], ~broken[changed]))[:MAX_IMPACTS]]
         impact[changed] = _impacts(hedge, reference, encoded, changed, broken[changed])
         impact[status == MISSING] = hedge.sway[0][status == MISSING]

@@ -95,7 +95,7 @@ def _broken(
     return broken
 
 
-def _broken_group(pair: Pair, reference: Reference, present: np.ndarray) -> tuple[np.ndarray, float]:
+def _broken_group(pair: Pair, reference: Reference, present: np.ndarray) -> tuple[np.ndarray, float] | None:
     """Columns that broke together and cover for each other, as a background's do, and their link.
 
     The batch shows only that two groups no longer agree. The one that predicted the label better is kept.
@@ -103,11 +103,11 @@ def _broken_group(pair: Pair, reference: Reference, present: np.ndarray) -> tupl
     columns = present[reference.nodes.linked[-1, present]]
     if len(columns) >= 4:
         first, second, link, error = pair.split(columns)
-        if link + error < GONE and min(len(first), len(second)) >= 2:
+        if link + error < GONE and min(len(first), len(second)) >= 2 and pair.coheres(first, second):
             worse = min((first, second), key=lambda g: (reference.is_cause[g].any(), pair.predictable(g)))
             if not reference.is_cause[worse].any():
                 return worse, link
-    return columns[:0], np.nan
+    return None
 
 
 def compare(reference: Reference, encoded: Any) -> Comparison:
@@ -121,8 +121,11 @@ def compare(reference: Reference, encoded: Any) -> Comparison:
     deviations = np.where((reference.suspicion > SUSPECT) | (change > 0), 3, z + 1)
     weakened = (link < LOST) & (link + deviations * error < 1)
     broken = _broken(reference, change, link, error, weakened)
-    if not broken.any():
-        group, link_of_group = _broken_group(pair, reference, present)
+    # With no cause to measure links against, a group that covers for itself would get the others blamed.
+    if not (broken.any() and reference.has_anchor) and (found := _broken_group(pair, reference, present)):
+        group, link_of_group = found
+        link[:], weakened[:], broken[:] = np.nan, False, False
+        change[np.setdiff1d(present, group)] = 0
         link[group], error[group], weakened[group], broken[group] = link_of_group, 0, True, True
     status = np.select(
         [missing, weakened & (link + error < REVERSED), weakened, (change > 0) | broken | pair.have_moved(z)],

@@ -74,16 +74,25 @@ class Pair:
             np.sum(to_label * np.linalg.solve(self.before[np.ix_(at, at)], to_label)) - len(at) / self.nodes.n
         )
 
+    def _facing_label(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both covariances of one score for each column, signed so that all rise with the label."""
+        size = len(self.before)
+        aligned = self.nodes.aligned(columns)[:size]
+        links = aligned.T @ self.nodes.correlation[:size, size:]
+        aligned *= np.sign(links @ np.linalg.svd(links, full_matrices=False)[2][0])
+        return aligned.T @ self.before @ aligned, aligned.T @ self.after @ aligned
+
+    def coheres(self, *groups: np.ndarray) -> bool:
+        """Whether the columns within each group still agree about as they did."""
+        pairs = (np.triu(self._facing_label(group), 1) for group in groups)
+        return all(np.vdot(before, after) > 0.6 * np.vdot(before, before) for before, after in pairs)
+
     def split(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
         """The two groups that most lost touch with each other; the share of it left, and its error.
 
         If groups a and b part, the change in covariance is -(ab' + ba'), whose top eigenvector is a - b.
         """
-        size = len(self.before)
-        aligned = self.nodes.aligned(columns)[:size]
-        links = aligned.T @ self.nodes.correlation[:size, size:]
-        aligned *= np.sign(links @ np.linalg.svd(links, full_matrices=False)[2][0])
-        before, after = aligned.T @ self.before @ aligned, aligned.T @ self.after @ aligned
+        before, after = self._facing_label(columns)
         side = np.linalg.eigh((after - before) * (1 - np.eye(len(columns))))[1][:, -1]
         side[np.abs(side) < 0.2 * np.where(side > 0, side.max(), -side.min())] = 0
         a, b = np.maximum(side, 0), np.maximum(-side, 0)

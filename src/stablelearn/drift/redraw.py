@@ -91,3 +91,14 @@ class Redraw:
         choice = (chances < quantile * chances[:, -1:]).sum(axis=1)
         Z[:, own] = np.eye(len(own))[choice] - design.center[own] - mean[is_drawn]
         return design.level[own][choice].astype(float)
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """A learner whose probabilities are averaged over the draws."""
+
+    learner: Any
+    redraw: Redraw
+
+    def probabilities(self, encoded: Any) -> np.ndarray:
+        return np.mean([self.learner.probabilities(X) for X in self.redraw.versions(encoded)], axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from stablelearn.arrays import dense
 from stablelearn.blocks import Block
-from stablelearn.hedge.trust import REDUNDANT, suspicion
+from stablelearn.hedge.trust import REDUNDANT, has_anchor, suspicion
 from stablelearn.roles.findings import Findings
 from stablelearn.roles.nodes import Nodes
 from stablelearn.roles.scores import Moments, Scores
@@ -41,6 +41,7 @@ class Reference:
     `cause` and `suspicion` are probabilities, and `explained` the share of a column's variance that the other
     predictors explain. `ends` has each column's least and greatest value, and `gaps` its share of gaps.
     A row (a, b) of `follows` says that the suspect b is tied to the label through column a.
+    `has_anchor` says that some column could be a cause.
     """
 
     moments: Moments
@@ -52,6 +53,7 @@ class Reference:
     ends: np.ndarray
     gaps: np.ndarray
     follows: np.ndarray
+    has_anchor: bool
 
     @classmethod
     def of(cls, found: Findings, sample: Block) -> "Reference":
@@ -67,6 +69,7 @@ class Reference:
             ends=np.nan_to_num(np.c_[np.fmin.reduce(X), np.fmax.reduce(X)]),
             gaps=np.isnan(X).mean(axis=0),
             follows=np.argwhere((found.path > 0.5) & (chance > 0.5) & (found.direct < 0.5)),
+            has_anchor=has_anchor(found),
         )
 
     @property

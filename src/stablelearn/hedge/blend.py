@@ -6,17 +6,19 @@ from typing import Any
 import lightgbm
 import numpy as np
 from scipy import optimize, sparse
+from scipy.special import chdtri
 
 from stablelearn import limits
-from stablelearn.arrays import select
+from stablelearn.arrays import reciprocal, select
 from stablelearn.blocks import Block, Parts, split
 from stablelearn.hedge.folds import Fold, held_rows
 from stablelearn.hedge.view import View
-from stablelearn.logistic import Regression, probabilities, suits_newton
+from stablelearn.logistic import ALWAYS_NEWTON, Regression, probabilities
 from stablelearn.progress import track
 from stablelearn.roles.scores import Levels
-from stablelearn.tables.design import Design
+from stablelearn.tables.design import MAX_INDICATORS, Design
 
+MAX_DESIGN_CELLS = 2**24
 RIDGES = (300.0, 30.0, 3.0, 0.3)
 MAX_TREES, PATIENCE, MAX_TREE_COLUMNS, LARGE_CELLS = 300, 15, 256, 500_000
 # Trees often win on held-out rows by a margin that a shift takes back, so their share is drawn towards this.
@@ -51,7 +53,7 @@ def fit_blend(
     view = View.fit(sample, n_levels, columns)
     sample = Block(view.transform(sample.X), sample.y, sample.weight / sample.weight.mean())
     n_outputs = 1 if sample.y.max() == 1 else int(sample.y.max()) + 1
-    design = Design.fit(sample, Levels(view.n_levels))
+    design = Design.fit(sample, Levels(view.n_levels), _indicators(sample, view.n_levels))
     limits.COEFFICIENTS.check(n_outputs * len(design.source), "The model")
     tree_columns = np.arange(len(columns))
     if len(columns) > MAX_TREE_COLUMNS:
@@ -71,6 +73,24 @@ def fit_blend(
         view, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, scale * share / len(boosters)
     )
     return blend, probabilities(scale * (share * trees + (1 - share) * linear).T)[0].T
+
+
+def _indicators(sample: Block, n_levels: np.ndarray) -> int:
+    """How many levels of a category the linear part tells apart.
+
+    Trees need dozens of rows in a level, so the rare ones get indicators too, if they say something.
+    """
+    long, n_classes = np.flatnonzero(n_levels > MAX_INDICATORS), sample.y.max() + 1
+    for j in long:
+        rare = sample.X[:, j] >= MAX_INDICATORS
+        cells = sample.X[rare, j].astype(int) * n_classes + sample.y[rare]
+        counts = np.bincount(cells, minlength=n_levels[j] * n_classes).reshape(-1, n_classes)
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(rare.sum(), 1)
+        freedom = np.count_nonzero(counts.any(axis=1)) * (n_classes - 1)
+        excess = ((counts - expected) ** 2 * reciprocal(expected)).sum() - chdtri(max(freedom, 1), 1e-3)
+        if excess > 0.02 * len(rare):
+            return max(MAX_DESIGN_CELLS // len(rare) // len(long), MAX_INDICATORS)
+    return MAX_INDICATORS
 
 
 def _log_loss(margins: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
@@ -96,7 +116,7 @@ def _features(block: Block, design: Design) -> Block:
 def _fit_linear(sample: Block, design: Design, n_outputs: int, folds: list[Fold]) -> tuple[np.ndarray, ...]:
     """Held-out margins, and the folds' mean coefficients, at the ridge that validates best."""
     width, is_sparse = len(design.source) + 1, sparse.issparse(sample.X)
-    newton = suits_newton(n_outputs * width, len(sample.y), is_sparse) and n_outputs * width <= 128
+    newton = not is_sparse and n_outputs * width <= ALWAYS_NEWTON
     block_width = 4 * n_outputs if is_sparse else width * (n_outputs if newton else 1)
     training = [
         Parts.of([[_features(block, design) for block in split(sample.take(fold.training), block_width)]])

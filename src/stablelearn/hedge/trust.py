@@ -12,27 +12,39 @@ from stablelearn.roles.findings import Findings
 SUSPECT, DROPPED = 0.3, 0.7
 # A column that the others nearly determine is a stand-in for them. Cut loose now and then, it gets outvoted.
 REDUNDANT, OCCASIONALLY = 0.8, 0.2
+MANY_ECHOES = 6
 
 
 def suspicion(found: Findings) -> np.ndarray:
     """Each searched column's chance of losing its link with the label."""
-    return np.maximum(found.effect, found.summary | found.vanishes)
+    proven = np.maximum(found.varies, found.unstable | found.vanishes)
+    if not has_anchor(found) and (found.dense > 0.2 or found.vanishes.any()):
+        # Everything follows from the label, as in an image. Distrusting some would only favour the others.
+        return proven
+    return np.maximum(np.maximum(found.effect, found.summary), proven)
+
+
+def has_anchor(found: Findings) -> bool:
+    """Whether some column could be a cause to fall back on."""
+    cleared = found.linked & (found.effect <= DROPPED) & ~found.vanishes
+    if (found.echo > 0.5).sum() >= MANY_ECHOES and found.dense > 0.2:
+        return bool((cleared & (found.cause >= 0.5)).any())
+    # An entangled table hides its causes, but is taken to have some unless echoes of the label abound.
+    return bool((cleared & (found.cause + found.dense >= 0.2)).any())
 
 
 def looseness(found: Findings) -> np.ndarray:
     """For each searched column: 1 to drop it, 0 to trust it, or the share of rows to cut it loose in."""
     chance = suspicion(found)
-    dropped = chance > DROPPED
-    loose = np.where(dropped, 1, chance * (chance > SUSPECT))
-    loose = np.maximum(loose, OCCASIONALLY * ((found.explained > REDUNDANT) & ~found.stable))
+    loose = np.where(chance > DROPPED, 1, chance * (chance > SUSPECT))
+    if not has_anchor(found):
+        # Dropping every effect would leave nothing.
+        is_proven = found.unstable | found.vanishes | (found.varies > SUSPECT)
+        return np.where(is_proven, loose, np.minimum(loose, 0.5))
     # A proxy adds nothing to the causes. It is kept in case it matters in a way that the search missed.
     is_proxy = found.weighed & (found.linked | found.blanket) & (found.cause + found.effect < 0.1)
-    loose = np.maximum(loose, 0.5 * (is_proxy & (found.dense < 0.5)))
-    if not (found.linked & ~dropped & (found.cause + found.dense >= 0.2)).any():
-        # With no cause to fall back on, as with images, dropping every effect would leave nothing.
-        proven = found.unstable | found.vanishes | (found.varies > SUSPECT)
-        loose[dropped & ~proven] = 0.5
-    return loose
+    is_redundant = (found.explained > REDUNDANT) & ~found.stable
+    return np.maximum.reduce([loose, 0.5 * (is_proxy & (found.dense < 0.5)), OCCASIONALLY * is_redundant])
 
 
 def with_columns(X: Any, columns: np.ndarray, values: np.ndarray) -> Any:

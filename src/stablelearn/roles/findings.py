@@ -17,8 +17,8 @@ from stablelearn.tables.training import sample_vector
 
 # Samples of published networks stay below this misfit, and most real tables are well above it.
 DENSE_MISFIT = 2
-# A column that people act on may still be a cause, so clear evidence outweighs the hint that it comes later.
-UNSTABLE_LOG_ODDS = -8
+# A hint settles its own column's role. In orienting the others, clear evidence outweighs it.
+HINT_LOG_ODDS = 6
 # A column that the others explain this well cannot be told from a close measurement of a cause.
 STAND_IN = 0.9
 
@@ -95,8 +95,9 @@ def investigate(
 
     twin = nodes.twin[:m]
     earliness = np.zeros(nodes.label + 1)
-    earliness[twin] += UNSTABLE_LOG_ODDS * np.maximum(is_unstable, varies)
-    earliness[twin[is_stable]] = earliness[m : nodes.label] = FORBIDDEN / 1000
+    earliness[twin] -= HINT_LOG_ODDS * np.maximum(is_unstable, varies)
+    earliness[twin[is_stable]] = HINT_LOG_ODDS
+    earliness[m : nodes.label] = FORBIDDEN / 1000
 
     predictors = claims.Predictors.of(nodes, nodes.ranked[nodes.ranked < m])
     selection = claims.find_selection(predictors)
