@@ -1,6 +1,7 @@
 """Measure every model on large, wide and partitioned tables. Prints Markdown tables."""
 
 import argparse
+import logging
 import os
 import signal
 import sys
@@ -30,7 +31,7 @@ from benchmarks.speed.command_line import PEAK, python
 from benchmarks.timing import seconds
 from stablelearn.progress import watching
 
-N_COLUMNS, PARTITION_ROWS = 50, 200_000
+N_COLUMNS, PARTITION_ROWS = 50, 100_000
 JOBS: dict[str, Callable[[Any, Any], Any]] = {
     "CRLR": lambda X, y: stablelearn.CRLRClassifier().fit(X, y),
     "Two-Step": lambda X, y: stablelearn.TwoStepClassifier().fit(X, y),
@@ -112,7 +113,7 @@ def cluster(n_workers: int, memory_limit: str | None = None) -> Iterator[Client]
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=50,
+            silence_logs=logging.CRITICAL,
         ) as local,
         Client(local) as client,
     ):
@@ -255,7 +256,7 @@ def wide(plan: Plan) -> Iterator[list]:
 
 
 def predict(plan: Plan) -> Iterator[list]:
-    """`stablelearn predict` with a CRLR model, from Parquet to Parquet, on 10 columns."""
+    """`stablelearn predict` with a CRLR model, from Parquet to CSV, on 10 columns."""
     yield ["Rows", "Seconds", "Peak MB"]
     with tempfile.TemporaryDirectory() as name:
         folder, block = Path(name), partition(0, plan.rows(1_000_000))
@@ -264,7 +265,7 @@ def predict(plan: Plan) -> Iterator[list]:
         for copies in (1, 10):
             pd.concat([frame] * copies).to_parquet(folder / "rows.parquet", index=False)
             started = time.perf_counter()
-            arguments = folder / "model", folder / "rows.parquet", "--output", folder / f"{copies}.parquet"
+            arguments = folder / "model", folder / "rows.parquet", "--output", folder / f"{copies}.csv"
             peak = peak_megabytes("-m", "stablelearn", "predict", *arguments)
             yield [f"{copies * len(frame):,}", f"{time.perf_counter() - started:.1f}", f"{peak:,.0f}"]
 

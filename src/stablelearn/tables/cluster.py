@@ -21,7 +21,7 @@ from stablelearn.tables.rearrange import stack, take_rows
 
 SUMS_PER_TASK = 8
 # A worker maps fresh memory for every array, which costs least when it is large enough for huge pages.
-BLOCK_GROWTH = 5
+BLOCK_GROWTH = 2
 
 
 def call_on_each(function: Callable, *partitions: Any) -> list[Delayed]:
