@@ -85,7 +85,7 @@ def begin(
     """An untrained model, and a sample of the rows in its space. `given` holds encoded prototypes, if any."""
     n_classes = len(settings.counts)
     layout = _sample(rows, min(len(schema.names), MOST_SPARSE_AXES))
-    n_wide = np.count_nonzero(schema.used & (schema.n_levels > MAX_INDICATORS))
+    n_wide = int(np.count_nonzero(schema.used & (schema.n_levels > MAX_INDICATORS)))
     design = Design.fit(layout, schema, max(MAX_INDICATORS, WIDE_CATEGORY_AXES // max(n_wide, 1)))
     space = Space(design.source, design.level, design.center, design.inverse_scale)
     # Unscaled, a rare gap's indicator would have almost no variance, and so would take all the relevance.

@@ -48,7 +48,7 @@ class Trainer:
     def prepare(self, block: Block) -> Batch:
         from stablelearn.prototypes.kernel import MOST_PAIRED_COLUMNS
 
-        points = np.require(block.X, self.dtype, "CW")
+        points = np.require(block.X, self.dtype, ("C", "W"))
         sweeps = points.shape[1] > MOST_PAIRED_COLUMNS and self.alpha and self.relevance_rate
         order = np.argsort(points, axis=1) if sweeps else np.empty((0, 0))
         return Batch(points, order.astype(np.uint32), block.y.astype(np.int64), np.cumsum(block.weight))
