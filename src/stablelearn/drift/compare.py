@@ -24,6 +24,7 @@ LEAST_CHANGE, LARGE_CHANGE = 0.02, 0.3
 LOST, GONE, REVERSED = 0.7, 0.4, -0.2
 # A link whose error is below this share has been measured well.
 PRECISE = 0.15
+MORE_GAPS = 0.2
 
 INTACT, MOVED, LINK_LOST, LINK_REVERSED, MISSING = "intact", "moved", "link lost", "link reversed", "missing"
 
@@ -79,7 +80,7 @@ def _links(pair: Pair, reference: Reference, watched: np.ndarray, changed: np.nd
 
 
 def _broken(
-    reference: Reference, change: np.ndarray, link: Any, error: Any, weakened: np.ndarray
+    pair: Pair, reference: Reference, change: np.ndarray, link: Any, error: Any, weakened: np.ndarray
 ) -> np.ndarray:
     """Which columns to do without. If many change at once the population has; that takes plainer proof."""
     is_suspect, total = reference.suspicion > SUSPECT, change.sum()
@@ -87,6 +88,9 @@ def _broken(
     gone = weakened & np.where(is_suspect, link + error < GONE, link + 2 * error < REVERSED)
     weaker = weakened & (blamed | (change > 0.3 * total))
     unproven = blamed & (change > 0) & ~(link - 2 * error > 0.5)
+    if not reference.has_anchor:
+        # Every column is then a suspect, and any new population would condemn them all.
+        unproven &= pair.have_come_loose()
     # A column that others predict has no reason to jump while they stand still.
     jumped = (change > max(LARGE_CHANGE, 0.6 * total)) & (blamed | (reference.explained > 0.5))
     broken = ~reference.is_cause & (gone | weaker | unproven | jumped)
@@ -103,7 +107,11 @@ def _broken_group(pair: Pair, reference: Reference, present: np.ndarray) -> tupl
     columns = present[reference.nodes.linked[-1, present]]
     if len(columns) >= 4:
         first, second, link, error = pair.split(columns)
-        if link + error < GONE and min(len(first), len(second)) >= 2 and pair.coheres(first, second):
+        if (
+            max(link + error, error) < GONE
+            and min(len(first), len(second)) >= 2
+            and pair.coheres(first, second)
+        ):
             worse = min((first, second), key=lambda g: (reference.is_cause[g].any(), pair.predictable(g)))
             if not reference.is_cause[worse].any():
                 return worse, link
@@ -113,14 +121,16 @@ def _broken_group(pair: Pair, reference: Reference, present: np.ndarray) -> tupl
 def compare(reference: Reference, encoded: Any) -> Comparison:
     gaps = np.isnan(dense(encoded[:, reference.columns])).mean(axis=0)
     missing = (gaps > 0.9 + 0.1 * reference.gaps) & ((1 - reference.gaps) * encoded.shape[0] > 20)
-    pair, present = Pair(reference, encoded), np.flatnonzero(~missing)
+    # The learners cope with gaps, and a change in their share would pass for a change in every link.
+    thinned = np.abs(gaps - reference.gaps) > MORE_GAPS
+    pair, present = Pair(reference, encoded), np.flatnonzero(~missing & ~thinned)
     watched = _watched(reference, present)
     change = _set_aside(pair, reference, watched)
     link, error = _links(pair, reference, watched, change > 0)
     z = -ndtri(FALSE_ALARM / (2 * len(change)))
     deviations = np.where((reference.suspicion > SUSPECT) | (change > 0), 3, z + 1)
     weakened = (link < LOST) & (link + deviations * error < 1)
-    broken = _broken(reference, change, link, error, weakened)
+    broken = _broken(pair, reference, change, link, error, weakened)
     # With no cause to measure links against, a group that covers for itself would get the others blamed.
     if not (broken.any() and reference.has_anchor) and (found := _broken_group(pair, reference, present)):
         group, link_of_group = found
@@ -128,12 +138,16 @@ def compare(reference: Reference, encoded: Any) -> Comparison:
         change[np.setdiff1d(present, group)] = 0
         link[group], error[group], weakened[group], broken[group] = link_of_group, 0, True, True
     status = np.select(
-        [missing, weakened & (link + error < REVERSED), weakened, (change > 0) | broken | pair.have_moved(z)],
+        [missing, weakened & (link + error < REVERSED), weakened, broken | thinned | pair.have_moved(z)],
         [MISSING, LINK_REVERSED, LINK_LOST, MOVED],
         INTACT,
     )
     # A column that depends on no other could break without a trace.
     is_tied = reference.nodes.shared[:-1, present].max(axis=1, initial=0) > 16 * pair.noise
     return Comparison(
-        status, change, np.where(error < 0.5, link, np.nan), broken | missing, is_tied & (status == INTACT)
+        status,
+        change,
+        np.where(error < 0.5, link, np.nan),
+        broken | missing,
+        is_tied & (status == INTACT) & (change == 0),
     )

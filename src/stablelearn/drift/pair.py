@@ -66,6 +66,13 @@ class Pair:
         stretch = np.abs(np.sqrt(np.diag(self.after)) - np.sqrt(np.diag(self.before)))[firsts]
         return shifted | (stretch > 0.2 + 2 * margin)
 
+    def have_come_loose(self) -> np.ndarray:
+        """Whether each column has surely lost half of its covariance with the others."""
+        owner = np.repeat(np.arange(self.nodes.label), np.diff(self.nodes.starts)[:-1])
+        ties = self.before * self.nodes.linked[np.ix_(owner, owner)]
+        before, after = (np.bincount(owner, (ties * C).sum(axis=1)) for C in (self.before, self.after))
+        return after + 2 * np.sqrt(self.noise * before) < 0.5 * before
+
     def predictable(self, columns: np.ndarray) -> float:
         """The share of the label's variance that some columns explained in training."""
         at = self.nodes.directions(columns)
@@ -99,4 +106,4 @@ class Pair:
         # The groups were chosen for their change, which alone takes up this many degrees of freedom.
         error = np.sqrt(self.noise * len(columns) * (a @ after @ a) * (b @ after @ b))
         touch = max(a @ before @ b, 1e-12)
-        return columns[side > 0], columns[side < 0], a @ after @ b / touch, error / touch
+        return columns[side > 0], columns[side < 0], max(a @ after @ b / touch, -1), error / touch

@@ -78,16 +78,18 @@ def echo_chances(predictors: Predictors) -> np.ndarray:
     return chance
 
 
-def fails_claim(predictors: Predictors, upstream: np.ndarray) -> np.ndarray:
-    """Whether each column's ratio, against the `upstream` columns as one score, is surely far below 1."""
+def against_upstream(predictors: Predictors, upstream: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Test each other column against the `upstream` ones, taken as one score.
+
+    Returns whether its ratio is surely far below 1, and what it shares with the label beyond them.
+    """
     R, links = predictors.R, predictors.links
-    fails = np.zeros(len(R), dtype=bool)
-    for j in np.flatnonzero(~upstream) if upstream.any() else ():
-        towards = links[upstream] @ links[j]
-        coef = np.linalg.solve(R[np.ix_(upstream, upstream)], towards)
-        implied = coef @ towards
-        fails[j] = coef @ R[j, upstream] + 2 * np.sqrt(implied / predictors.n) < 0.3 * implied
-    return fails
+    coef = np.linalg.solve(R[np.ix_(upstream, upstream)], links[upstream])
+    through = R[:, upstream] @ coef
+    implied = ((links @ (coef.T @ links[upstream])) * links).sum(axis=1).clip(0)
+    fails = (through * links).sum(axis=1) + 2 * np.sqrt(implied / predictors.n) < 0.3 * implied
+    explained = (R[upstream] * np.linalg.solve(R[np.ix_(upstream, upstream)], R[upstream])).sum(axis=0)
+    return fails & ~upstream, ((links - through) ** 2).sum(axis=1) / np.maximum(1 - explained, 1e-3)
 
 
 class Selection(NamedTuple):

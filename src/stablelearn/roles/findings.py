@@ -15,12 +15,11 @@ from stablelearn.roles.search import FORBIDDEN, search
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.training import sample_vector
 
-# Samples of published networks stay below this misfit, and most real tables are well above it.
-DENSE_MISFIT = 2
 # A hint settles its own column's role. In orienting the others, clear evidence outweighs it.
 HINT_LOG_ODDS = 6
 # A column that the others explain this well cannot be told from a close measurement of a cause.
 STAND_IN = 0.9
+WEAK_LINK = 0.012
 
 
 @dataclass(frozen=True)
@@ -115,15 +114,18 @@ def investigate(
 
     descendant = posterior.path[-1].copy()
     upstream = (descendant[predictors.columns] < 0.5) & ~np.isin(predictors.columns, summaries)
-    descendant[predictors.columns[claims.fails_claim(predictors, upstream)]] *= 0.2
+    fails, beyond = claims.against_upstream(predictors, upstream)
+    descendant[predictors.columns[fails]] *= 0.2
     descendant[selection.terms] *= 0.2
     descendant, echo = descendant[twin], spread(claims.echo_chances(predictors))
     # The graph decides where a sparse one fits, and the direct test where none does.
-    dense = 1 - 1 / (1 + (nodes.misfit / DENSE_MISFIT) ** 8)
+    dense = nodes.dense
     effect = (1 - dense) * np.maximum(descendant, np.minimum(echo, 2 * descendant))
     effect += dense * np.maximum(echo, 0.25 * descendant)
     parent = posterior.edge[twin, -1] + posterior.path[-1, twin] - descendant
     cause = np.minimum(parent * (1 - 0.4 * dense), 1 - effect)
+    # The direction of a very weak link rests on details that the scores get only roughly right.
+    effect = np.minimum(effect, 0.6 + 0.4 * spread(beyond) / WEAK_LINK)
     explained = spread(predictors.explained())
     cause = np.where(explained > STAND_IN, np.minimum(cause, 0.7), cause)
     if moments.n < claims.MIN_ROWS:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg
-from scipy.special import chdtri
+from scipy.special import chdtri, expit
 
 MAX_WIDTH = 5
 # Keeps a column that others determine exactly from scoring without bound.
@@ -13,7 +13,10 @@ RIDGE = 1e-3
 # Links are only roughly linear in the scores, so more rows than this would sharpen the error too.
 MAX_EVIDENCE = 5000
 MAX_BACKGROUND = 1e-3
-MISFIT_NODES = 24
+NEAR_NODES, FAR_NODES = 24, 64
+# Chi-squares between these two are faint. Chance makes 5% of pairs so, published networks up to 16%, and most
+# real tables over 20%.
+FAINT, CLEAR, DENSE_SHARE = 3, 25, 0.165
 
 
 @dataclass(frozen=True)
@@ -83,25 +86,37 @@ class Nodes:
             result[own, position] = np.linalg.svd(links)[0][:, 0] if len(links) > 1 else 1
         return result
 
-    @cached_property
-    def misfit(self) -> float:
-        """How dependent the typical pair of relevant columns is, as a multiple of chance.
+    def _faintest(self, size: int) -> np.ndarray:
+        """For each pair of the `size` most relevant columns, the chi-square of their dependence.
 
-        In a sparse graph most pairs are independent, either alone or given the rest, and this is about 1.
+        It is taken alone or given the rest, whichever is less: in a sparse graph, one of them is mostly zero.
         """
-        C, starts = self.among(np.append(self.ranked[:MISFIT_NODES], self.label))
+        C, starts = self.among(np.append(self.ranked[:size], self.label))
         leading = np.ix_(starts[:-2], starts[:-2])
         precision = np.linalg.inv(C)[leading]
         partial = precision**2 / np.outer(np.diag(precision), np.diag(precision))
-        faintest = np.minimum(C[leading] ** 2, partial)[np.triu_indices(len(partial), 1)]
-        multiples = min(self.n, 2 * MAX_EVIDENCE) * faintest / chdtri(1, 0.5)
-        # A few pairs that all happen to be edges are no sign of anything.
-        return float(np.median(np.r_[multiples, np.ones(4)]))
+        squares = np.minimum(C[leading] ** 2, partial)[np.triu_indices(len(partial), 1)]
+        return min(self.n, 2 * MAX_EVIDENCE) * squares
+
+    @cached_property
+    def dense(self) -> float:
+        """From 0, where a sparse graph fits, to 1, where none does.
+
+        A sparse graph has clear edges and clear gaps. A real table has many pairs in between.
+        """
+        shares = []
+        for size in (NEAR_NODES, FAR_NODES):
+            unclear = (pairs := self._faintest(size))[pairs < CLEAR]
+            # A few pairs are no sign of anything.
+            shares.append((unclear > FAINT).sum() / (len(unclear) + 8))
+        return float(expit((np.mean(shares) - DENSE_SHARE) / 0.008))
 
     @property
     def evidence(self) -> float:
         """How many rows the graph search may count on, given the faint dependence that it cannot explain."""
-        background = max(self.misfit - 1, 0) / min(self.n, 2 * MAX_EVIDENCE)
+        chance = chdtri(1, 0.5)
+        typical = np.median(np.r_[self._faintest(NEAR_NODES), [chance] * 4]) / chance
+        background = max(typical - 1, 0) / min(self.n, 2 * MAX_EVIDENCE)
         return 1 / (1 / self.n + 1 / MAX_EVIDENCE + min(background, MAX_BACKGROUND))
 
 
