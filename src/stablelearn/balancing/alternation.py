@@ -50,14 +50,15 @@ def choose_penalties(
 def alternate(solver: WeightSolver, regression: Regression, max_iter: int, tol: float) -> Solution:
     """Minimise Equation 4, weights first, until a round moves the weights by less than `tol`."""
     balanced, coef, settled = solver.solve(None, max_iter, tol), None, False
-    while not settled:
+    while True:
         weights, fitted_on = solver.weights().keep(), solver.current
         coef, fitted = regression.solve(weights, coef, max_iter, tol)
         losses = regression.losses(coef).keep()
         if not fitted or solver.n_iter >= max_iter:
             break
         balanced = solver.solve(losses, max_iter, tol)
-        settled = solver.distance(fitted_on) <= tol
+        if settled := solver.distance(fitted_on) <= tol:
+            break
     # The last change was within the tolerance, and leaving it out saves fitting the coefficients again.
     solver.current = fitted_on
     (loss,) = losses.sum(_weighted_sum, weights)
