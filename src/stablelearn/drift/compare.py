@@ -88,8 +88,8 @@ def _broken(
     gone = weakened & np.where(is_suspect, link + error < GONE, link + 2 * error < REVERSED)
     weaker = weakened & (blamed | (change > 0.3 * total))
     unproven = blamed & (change > 0) & ~(link - 2 * error > 0.5)
-    if not reference.has_anchor:
-        # Every column is then a suspect, and any new population would condemn them all.
+    if not reference.is_cause.any():
+        # Most columns may then be suspects, and any new population would condemn them all.
         unproven &= pair.have_come_loose()
     # A column that others predict has no reason to jump while they stand still.
     jumped = (change > max(LARGE_CHANGE, 0.6 * total)) & (blamed | (reference.explained > 0.5))
@@ -108,7 +108,7 @@ def _broken_group(pair: Pair, reference: Reference, present: np.ndarray) -> tupl
     if len(columns) >= 4:
         first, second, link, error = pair.split(columns)
         if (
-            max(link + error, error) < GONE
+            link < min(GONE, LOST - error)
             and min(len(first), len(second)) >= 2
             and pair.coheres(first, second)
         ):

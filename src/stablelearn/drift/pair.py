@@ -103,7 +103,8 @@ class Pair:
         side = np.linalg.eigh((after - before) * (1 - np.eye(len(columns))))[1][:, -1]
         side[np.abs(side) < 0.2 * np.where(side > 0, side.max(), -side.min())] = 0
         a, b = np.maximum(side, 0), np.maximum(-side, 0)
-        # The groups were chosen for their change, which alone takes up this many degrees of freedom.
-        error = np.sqrt(self.noise * len(columns) * (a @ after @ a) * (b @ after @ b))
+        # Besides the error of one covariance, choosing groups for their change finds some in each column.
+        first, second = a @ after @ a, b @ after @ b
+        error = np.sqrt(self.noise) * (3 * np.sqrt(first * second) + np.sqrt(len(a) * (first + second) / 2))
         touch = max(a @ before @ b, 1e-12)
         return columns[side > 0], columns[side < 0], max(a @ after @ b / touch, -1), error / touch

@@ -1,5 +1,6 @@
 """The default learner: logistic regression and LightGBM, mixed and calibrated on rows that neither saw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +10,14 @@ from scipy import optimize, sparse
 from scipy.special import chdtri
 
 from stablelearn import limits
-from stablelearn.arrays import reciprocal, select
+from stablelearn.arrays import dense, reciprocal, select
 from stablelearn.blocks import Block, Parts, split
 from stablelearn.hedge.folds import Fold, held_rows
-from stablelearn.hedge.view import View
+from stablelearn.hedge.view import VIEW_ROWS, View
 from stablelearn.logistic import ALWAYS_NEWTON, Regression, probabilities
 from stablelearn.progress import track
 from stablelearn.roles.scores import Levels
-from stablelearn.tables.design import MAX_INDICATORS, Design
+from stablelearn.tables.design import MAX_INDICATORS, VALUE, Design
 
 MAX_DESIGN_CELLS = 2**24
 RIDGES = (300.0, 30.0, 3.0, 0.3)
@@ -55,19 +56,22 @@ def fit_blend(
     n_outputs = 1 if sample.y.max() == 1 else int(sample.y.max()) + 1
     design = Design.fit(sample, Levels(view.n_levels), _indicators(sample, view.n_levels))
     limits.COEFFICIENTS.check(n_outputs * len(design.source), "The model")
-    tree_columns = np.arange(len(columns))
-    if len(columns) > MAX_TREE_COLUMNS:
-        # The linear model chooses the trees' columns, so it must not have seen the rows that judge them.
-        folds = folds[:1]
-    linear, coef = _fit_linear(sample, design, n_outputs, folds)
-    if len(columns) > MAX_TREE_COLUMNS:
-        strength = np.bincount(design.source, (coef[:, :-1] ** 2).sum(axis=0))
-        tree_columns = np.sort(np.argsort(-strength, kind="stable")[:MAX_TREE_COLUMNS])
+    # In a wide table the linear model chooses the trees' columns, and must not see the rows that judge them.
+    wide = len(columns) > MAX_TREE_COLUMNS
+    folds = folds[:1] if wide else folds
+    linear, coef, refit = _fit_linear(sample, design, n_outputs, folds)
+    strength = np.bincount(design.source, (coef[:, :-1] ** 2).sum(axis=0))
+    tree_columns = np.sort(np.argsort(-strength, kind="stable")[:MAX_TREE_COLUMNS])
+    # With few rows to a column, the held-out ones are worth a second fit, and trees seldom win.
+    scarce = wide and len(sample.y) < 10 * len(columns)
+    coef = refit() if scarce else coef
     narrow = sample._replace(X=_tree_input(sample.X, tree_columns))
     trees, boosters = _fit_trees(narrow, view.n_levels[tree_columns], n_outputs, folds, seed)
 
     at = held_rows(folds)
-    share, scale = _calibrate(linear, trees, sample.y[at], sample.weight[at])
+    share, scale = _calibrate(
+        linear, trees, sample.y[at], sample.weight[at], 0 if scarce else USUAL_TREE_SHARE
+    )
     coef = coef * scale * (1 - share)
     blend = Blend(
         view, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, scale * share / len(boosters)
@@ -97,12 +101,14 @@ def _log_loss(margins: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
     return -np.average(probabilities(margins.T)[1][y, np.arange(len(y))], weights=weight)
 
 
-def _calibrate(linear: np.ndarray, trees: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The trees' share of the margin, and its scale."""
+def _calibrate(
+    linear: np.ndarray, trees: np.ndarray, y: np.ndarray, weight: np.ndarray, usual: float
+) -> np.ndarray:
+    """The trees' share of the margin, drawn towards the `usual` one, and the margin's scale."""
 
     def loss(mix: np.ndarray) -> float:
         share, scale = mix
-        prior = (PULL + 5 / len(y)) * (share - USUAL_TREE_SHARE) ** 2 + 20 / len(y) * (scale - 1) ** 2
+        prior = (PULL + 5 / len(y)) * (share - usual) ** 2 + 20 / len(y) * (scale - 1) ** 2
         return _log_loss(scale * (share * trees + (1 - share) * linear), y, weight) + prior
 
     return optimize.minimize(loss, (0.5, 1), bounds=[(0, 1), (0.2, 3)], method="L-BFGS-B", tol=1e-7).x
@@ -113,33 +119,49 @@ def _features(block: Block, design: Design) -> Block:
     return block._replace(X=sparse.hstack([Z, ones], "csr") if sparse.issparse(Z) else np.hstack([Z, ones]))
 
 
-def _fit_linear(sample: Block, design: Design, n_outputs: int, folds: list[Fold]) -> tuple[np.ndarray, ...]:
-    """Held-out margins, and the folds' mean coefficients, at the ridge that validates best."""
-    width, is_sparse = len(design.source) + 1, sparse.issparse(sample.X)
+def _fit_linear(
+    sample: Block, design: Design, n_outputs: int, folds: list[Fold]
+) -> tuple[np.ndarray, np.ndarray, Callable[[], np.ndarray]]:
+    """At the best ridge: held-out margins, the folds' mean coefficients, and a way to fit all rows."""
+    n, width, is_sparse = len(sample.y), len(design.source) + 1, sparse.issparse(sample.X)
     newton = not is_sparse and n_outputs * width <= ALWAYS_NEWTON
     block_width = 4 * n_outputs if is_sparse else width * (n_outputs if newton else 1)
-    training = [
-        Parts.of([[_features(block, design) for block in split(sample.take(fold.training), block_width)]])
-        for fold in folds
-    ]
-    weights = [parts.map(lambda block: block.weight / len(sample.y)) for parts in training]
-    held = [_features(sample.take(fold.held), design).X for fold in folds]
-    at, penalised = held_rows(folds), np.arange(width) < width - 1
-    best, coefs = (np.inf, np.empty(0), np.empty(0)), [np.zeros((n_outputs, width))] * len(folds)
+    penalty = np.r_[_penalty_scales(sample.X, design), 0] / (2 * n)
+
+    def features(rows: Block) -> Parts:
+        return Parts.of([[_features(block, design) for block in split(rows, block_width)]])
+
+    def solve(parts: Parts, ridge: float, start: np.ndarray) -> np.ndarray:
+        problem = Regression(parts, n_outputs, np.zeros(width), ridge * penalty, np.ones(width), newton)
+        return problem.solve(parts.map(lambda block: block.weight / n), start, 100, 0.05).coef
+
+    training = [features(sample.take(fold.training)) for fold in folds]
+    held, at = [_features(sample.take(fold.held), design).X for fold in folds], held_rows(folds)
+    least, coefs = np.inf, [np.zeros((n_outputs, width))] * len(folds)
     for ridge in track(RIDGES, "Fitting the linear part", len(RIDGES)):
-        l2 = penalised * ridge / 2 / len(sample.y)
-        coefs = [
-            Regression(parts, n_outputs, np.zeros(width), l2, np.ones(width), newton)
-            .solve(weight, coef, 100, 0.05)
-            .coef
-            for parts, weight, coef in zip(training, weights, coefs, strict=True)
-        ]
+        coefs = [solve(parts, ridge, coef) for parts, coef in zip(training, coefs, strict=True)]
         margins = np.vstack([Z @ coef.T for Z, coef in zip(held, coefs, strict=True)])
         loss = _log_loss(margins, sample.y[at], sample.weight[at])
-        if loss > best[0] * (1 - 1e-3):
+        if loss > least * (1 - 1e-3):
             break
-        best = loss, margins, np.mean(coefs, axis=0)
-    return best[1:]
+        least, best_ridge, best_margins, mean = loss, ridge, margins, np.mean(coefs, axis=0)
+    return best_margins, mean, lambda: solve(features(sample), best_ridge, mean)
+
+
+def _penalty_scales(X: Any, design: Design) -> np.ndarray:
+    """Standardising inflates a rare flag or word, so it is penalised as an even flag of its span would be."""
+    if sparse.issparse(X):
+        spans = dense(abs(X).max(axis=0)).ravel()
+    else:
+        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+        head = X[:VIEW_ROWS]
+        spans = (high - low) * ~((head > low) & (head < high)).any(axis=0)
+    return (
+        np.maximum(
+            np.nan_to_num(spans)[design.source] * design.inverse_scale / 2 * (design.level == VALUE), 1
+        )
+        ** 2
+    )
 
 
 def _tree_input(X: Any, columns: np.ndarray) -> Any:

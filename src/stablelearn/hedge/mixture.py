@@ -120,7 +120,10 @@ def fit_hedge(
     )
     if environment is not None:
         held = Block(None, sample.y[at], weight[at])
-        lean = max(lean, _best_in_worst_environment(on_all, on_trusted, class_shares, held, environment[at]))
+        seen = _best_in_worst_environment(on_all, on_trusted, class_shares, held, environment[at])
+        # A link that the known environments can undo, a new one can reverse.
+        odds = seen / (1 - seen) * (3 if found.vanishes.any() else 1)
+        lean = max(lean, odds / (1 + odds))
     sways = np.array([sway_of_all, sway(trusted.probabilities, sample.X, swaying[loose[swaying] < 1])])
     return Hedge(ordinary, trusted, loose, class_shares, float(lean), sways)
 

@@ -36,7 +36,7 @@ class Predictors:
 
     @classmethod
     def of(cls, nodes: Nodes, columns: np.ndarray) -> "Predictors":
-        columns = columns[nodes.linked[-1, columns]][:MAX_COLUMNS]
+        columns = columns[:MAX_COLUMNS]
         aligned = nodes.aligned(columns)
         projected = aligned.T @ nodes.correlation
         return cls(columns, projected @ aligned, projected[:, nodes.starts[-2] :], nodes.n)
@@ -95,7 +95,7 @@ def against_upstream(predictors: Predictors, upstream: np.ndarray) -> tuple[np.n
 class Selection(NamedTuple):
     """The marks of selection on the features: `summaries` are columns that sum up the columns `terms`.
 
-    `suspected` says that the strongest column adds little to the others, whether or not it is their sum.
+    `suspected` says that the strongest column is such a sum, even if it may be a mediator.
     """
 
     summaries: np.ndarray
@@ -111,23 +111,23 @@ def find_selection(predictors: Predictors) -> Selection:
     others = np.flatnonzero(~alike)
     if len(others) < 2 or predictors.n < MIN_ROWS:
         return Selection(none, none, False)
-    all_terms, adds_little, is_sum = others[:0], True, True
+    all_terms, is_sum, adds_little = others[:0], True, True
     for j in np.flatnonzero(alike):
         coef = np.linalg.solve(R[np.ix_(others, others)], R[j, others])
         explained, unique = coef @ R[j, others], predictors.unique(np.r_[j, others])
         is_term = coef * R[j, others] > 0.05 * explained
         alone, all_terms = R[j, others[is_term]] ** 2, np.union1d(all_terms, others[is_term])
-        adds_little &= (
-            unique[0] < 0.4 * relevance[j]
-            # An effect of the label has a ratio of 1, and a mediator leaves its terms nothing to add.
+        is_sum &= (
+            # The terms of a sum add up; the effects of a common cause explain it several times over.
+            explained > max(0.3, 0.8 * alone.sum(), alone.max(initial=0) / 0.7)
+            # An effect of the label has a ratio of 1.
             and explained > 1.4 * coef @ links[others] @ links[j]
-            and unique[1:][is_term].sum() > 0.25 * unique[0] + 2 * is_term.sum() / predictors.n
-            and alone.max(initial=0) < 0.7 * explained
         )
-        # The terms of a sum add up; the effects of a common cause explain it several times over.
-        is_sum &= explained > max(0.3, 0.8 * alone.sum())
-    if not (adds_little and is_sum):
-        return Selection(none, none, bool(adds_little))
+        # A mediator is a sum too, but it leaves its terms nothing to add.
+        beside = unique[1:][is_term].sum() - 2 * is_term.sum() / predictors.n
+        adds_little &= unique[0] < min(0.4 * relevance[j], 4 * beside)
+    if not (is_sum and adds_little):
+        return Selection(none, none, bool(is_sum))
     more = find_selection(
         Predictors(predictors.columns[others], R[np.ix_(others, others)], links[others], predictors.n)
     )

@@ -11,7 +11,7 @@ from stablelearn.roles import claims
 from stablelearn.roles.environments import ENVIRONMENT_ROWS, Environments, environment_codes
 from stablelearn.roles.nodes import Nodes
 from stablelearn.roles.scores import Moments, sum_moments
-from stablelearn.roles.search import FORBIDDEN, search
+from stablelearn.roles.search import FORBIDDEN, Posterior, search
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.training import sample_vector
 
@@ -19,7 +19,10 @@ from stablelearn.tables.training import sample_vector
 HINT_LOG_ODDS = 6
 # A column that the others explain this well cannot be told from a close measurement of a cause.
 STAND_IN = 0.9
+# Below this squared correlation, a link's direction rests on details that the scores get only roughly right.
 WEAK_LINK = 0.012
+# With fewer rows, a sum that only stands in for its terms cannot be told from one that mediates them.
+MEDIATOR_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,8 @@ class Findings:
     `cause` and `effect` are probabilities, as are `direct` (a direct effect), `echo` (the direct test
     passed), `varies` (between environments) and `path[a, b]` (column a affects b). `dense` runs from 0, where
     a sparse graph fits, to 1, where none does. `explained` is the share of a column's variance that the other
-    predictors explain. `summary` marks sums of the columns `summed`; `tilted` says that rows seem selected
-    on their features although no column is such a sum.
+    predictors explain. `summary` marks sums of the columns `summed`; `tilted` says that rows may have been
+    selected on their features, though the sum that suggests it could also be a mediator.
     """
 
     moments: Moments
@@ -98,58 +101,67 @@ def investigate(
     earliness[twin[is_stable]] = HINT_LOG_ODDS
     earliness[m : nodes.label] = FORBIDDEN / 1000
 
-    predictors = claims.Predictors.of(nodes, nodes.ranked[nodes.ranked < m])
-    selection = claims.find_selection(predictors)
-    summaries = np.setdiff1d(selection.summaries, twin[is_stable])
+    ranked = nodes.ranked[nodes.ranked < m]
+    predictors = claims.Predictors.of(nodes, ranked[nodes.linked[-1, ranked]])
+    # Selection can hide a term's link with the label, but not its link with the sum.
+    near = ranked[nodes.linked[np.r_[-1, predictors.columns[:1]]].any(axis=0)[ranked]]
+    selection = claims.find_selection(claims.Predictors.of(nodes, near))
+    selection = selection._replace(summaries=np.setdiff1d(selection.summaries, twin[is_stable]))
     # Beside their own sum, its terms would look like effects.
-    searched = nodes.ranked[~np.isin(nodes.ranked, summaries)]
+    searched = nodes.ranked[~np.isin(nodes.ranked, selection.summaries)]
     if root is not None and root not in searched:
         searched = np.append(searched[searched != nodes.twin[root]], root)
     posterior = search(nodes, searched, earliness, root, np.random.default_rng(seed))
 
-    def spread(values: np.ndarray) -> np.ndarray:
-        per_node = np.zeros(nodes.label + 1)
-        per_node[predictors.columns] = values
-        return per_node[twin]
-
-    descendant = posterior.path[-1].copy()
-    upstream = (descendant[predictors.columns] < 0.5) & ~np.isin(predictors.columns, summaries)
-    fails, beyond = claims.against_upstream(predictors, upstream)
-    descendant[predictors.columns[fails]] *= 0.2
-    descendant[selection.terms] *= 0.2
-    descendant, echo = descendant[twin], spread(claims.echo_chances(predictors))
-    # The graph decides where a sparse one fits, and the direct test where none does.
-    dense = nodes.dense
-    effect = (1 - dense) * np.maximum(descendant, np.minimum(echo, 2 * descendant))
-    effect += dense * np.maximum(echo, 0.25 * descendant)
-    parent = posterior.edge[twin, -1] + posterior.path[-1, twin] - descendant
-    cause = np.minimum(parent * (1 - 0.4 * dense), 1 - effect)
-    # The direction of a very weak link rests on details that the scores get only roughly right.
-    effect = np.minimum(effect, 0.6 + 0.4 * spread(beyond) / WEAK_LINK)
-    explained = spread(predictors.explained())
-    cause = np.where(explained > STAND_IN, np.minimum(cause, 0.7), cause)
-    if moments.n < claims.MIN_ROWS:
-        cause, effect = np.zeros(m), np.zeros(m)
-    effect = np.maximum(effect, varies)
-    effect = np.where(is_stable, 0, np.where(is_unstable, 1, effect))
-    cause = np.where(is_stable, 1, np.minimum(cause, 1 - effect))
+    tilted = selection.suspected and not selection.summaries.size and nodes.dense < 0.5
+    cause, effect, echo, explained = _chances(nodes, posterior, predictors, selection, tilted)[:, twin]
+    effect = np.where(is_stable, 0, np.maximum.reduce([effect, varies, is_unstable]))
     return Findings(
         moments=moments,
         nodes=plain,
         blanket=posterior.blanket[twin],
         weighed=posterior.weighed[twin],
-        cause=cause,
+        cause=np.where(is_stable, 1, np.minimum(cause, 1 - effect)),
         effect=effect,
         direct=posterior.edge[-1, twin],
         echo=echo,
         path=posterior.path[np.ix_(twin, twin)],
         explained=explained,
-        dense=dense,
-        summary=np.isin(twin, summaries),
+        dense=nodes.dense,
+        summary=np.isin(twin, selection.summaries),
         summed=selection.terms,
-        tilted=selection.suspected and not summaries.size and dense < 0.5,
+        tilted=tilted,
         varies=varies * ~is_stable,
         vanishes=vanishes & ~is_stable,
         stable=is_stable,
         unstable=is_unstable,
     )
+
+
+def _chances(
+    nodes: Nodes,
+    posterior: Posterior,
+    predictors: claims.Predictors,
+    selection: claims.Selection,
+    tilted: bool,
+) -> np.ndarray:
+    """Each node's `cause`, `effect`, `echo` and `explained`: from the graphs and the direct tests."""
+    at, descendant = predictors.columns, posterior.path[-1].copy()
+    echo, explained, beyond = np.zeros((3, len(descendant)))
+    echo[at], explained[at] = claims.echo_chances(predictors), predictors.explained()
+    upstream = (descendant[at] < 0.5) & ~np.isin(at, selection.summaries)
+    fails, beyond[at] = claims.against_upstream(predictors, upstream)
+    descendant[at[fails]] *= 0.2
+    descendant[selection.terms] *= 0.2
+
+    # The graphs decide where a sparse one fits, and the direct test where none does.
+    effect = (1 - nodes.dense) * np.maximum(descendant, np.minimum(echo, 2 * descendant))
+    effect += nodes.dense * np.maximum(echo, 0.25 * descendant)
+    parent = posterior.edge[:, -1] + posterior.path[-1] - descendant
+    cause = np.minimum(parent * (1 - 0.4 * nodes.dense), 1 - effect)
+    effect = np.minimum(effect, 0.6 + 0.4 * beyond / WEAK_LINK)
+    cause = np.where(explained > STAND_IN, np.minimum(cause, 0.7), cause)
+    if tilted and nodes.n < MEDIATOR_ROWS:
+        cause[at[0]] /= 2
+    enough = nodes.n >= claims.MIN_ROWS
+    return np.array([cause * enough, effect * enough, echo, explained])
