@@ -10,7 +10,7 @@ from scipy import optimize, sparse
 from scipy.special import chdtri
 
 from stablelearn import limits
-from stablelearn.arrays import dense, reciprocal, select
+from stablelearn.arrays import reciprocal, select
 from stablelearn.blocks import Block, Parts, split
 from stablelearn.hedge.folds import Fold, held_rows
 from stablelearn.hedge.view import VIEW_ROWS, View
@@ -149,19 +149,15 @@ def _fit_linear(
 
 
 def _penalty_scales(X: Any, design: Design) -> np.ndarray:
-    """Standardising inflates a rare flag or word, so it is penalised as an even flag of its span would be."""
+    """Standardising inflates a rare flag or word, so it is penalised as an even flag would be."""
     if sparse.issparse(X):
-        spans = dense(abs(X).max(axis=0)).ravel()
+        rarer = np.bincount(X.indices, minlength=X.shape[1]).clip(1, X.shape[0] / 2) / X.shape[0]
     else:
-        low, high = np.fmin.reduce(X), np.fmax.reduce(X)
         head = X[:VIEW_ROWS]
-        spans = (high - low) * ~((head > low) & (head < high)).any(axis=0)
-    return (
-        np.maximum(
-            np.nan_to_num(spans)[design.source] * design.inverse_scale / 2 * (design.level == VALUE), 1
-        )
-        ** 2
-    )
+        low, high = (head == np.fmin.reduce(head)).sum(axis=0), (head == np.fmax.reduce(head)).sum(axis=0)
+        is_flag = low + high == (~np.isnan(head)).sum(axis=0)
+        rarer = np.where(is_flag, np.minimum(low, high).clip(1) / (low + high).clip(2), 0.5)
+    return np.where(design.level == VALUE, 1 / (4 * rarer * (1 - rarer))[design.source], 1)
 
 
 def _tree_input(X: Any, columns: np.ndarray) -> Any:

@@ -111,6 +111,9 @@ def find_selection(predictors: Predictors) -> Selection:
     others = np.flatnonzero(~alike)
     if len(others) < 2 or predictors.n < MIN_ROWS:
         return Selection(none, none, False)
+    predictable = np.linalg.eigvalsh(
+        links[others].T @ np.linalg.solve(R[np.ix_(others, others)], links[others])
+    )[-1]
     all_terms, is_sum, adds_little = others[:0], True, True
     for j in np.flatnonzero(alike):
         coef = np.linalg.solve(R[np.ix_(others, others)], R[j, others])
@@ -122,6 +125,8 @@ def find_selection(predictors: Predictors) -> Selection:
             explained > max(0.3, 0.8 * alone.sum(), alone.max(initial=0) / 0.7)
             # An effect of the label has a ratio of 1.
             and explained > 1.4 * coef @ links[others] @ links[j]
+            # The sum is the label's own signal, whereas an effect's other parents say nothing of the label.
+            and np.sum((coef @ links[others]) ** 2) > 0.85 * explained * predictable
         )
         # A mediator is a sum too, but it leaves its terms nothing to add.
         beside = unique[1:][is_term].sum() - 2 * is_term.sum() / predictors.n

@@ -160,6 +160,8 @@ def _parquet_batches(files: list[Path], title: str) -> Iterator[pd.DataFrame]:
 
     try:
         with _connect() as connection:
+            # Reading ahead holds several row groups at once, and is no faster from a local disk.
+            connection.execute("SET disable_parquet_prefetching = true; SET read_ahead_depth = 0")
             source = "FROM read_parquet(?, union_by_name = true)"
             paths = [[glob.escape(str(file)) for file in files]]
             (n_rows,) = connection.execute(f"SELECT count(*) {source}", paths).fetchone()
