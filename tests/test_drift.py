@@ -87,6 +87,18 @@ def test_averaging_a_column_out_is_nearly_as_good_as_refitting_without_it(model,
     np.testing.assert_allclose(averaged[:1], model.predict_proba(X_new[:1], manipulated=[column]), atol=1e-6)
 
 
+def test_an_undecided_column_that_only_moved_is_kept():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 1))
+    model = StableClassifier().fit(X, X[:, 0] + rng.normal(size=500) > 0)
+    assert model.check(X + 2).loc[0, ["status", "matters"]].tolist() == ["moved", False]
+
+
+def test_an_unrelated_table_is_refused(model):
+    with pytest.raises(ValueError, match="missing: 'dose'"):
+        model.adapt(pd.DataFrame({"other": range(500)}))
+
+
 def test_a_manipulated_cause_is_still_used(model):
     X, _ = draw(100, 1)
     np.testing.assert_array_equal(model.predict_proba(X, manipulated=["dose"]), model.predict_proba(X))

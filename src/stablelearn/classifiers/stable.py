@@ -200,4 +200,6 @@ class StableClassifier(TableClassifier):
         X = as_table(X)
         if X.shape[0] > MAX_ROWS:
             X = take_rows(X, sample_positions(X.shape[0], MAX_ROWS))
-        return self.hedge_, self.reference_, self.schema_, self._encode(X, absent_ok=True)
+        # A table with none of the columns is the wrong table, not a batch in which everything broke.
+        is_related = (self.schema_.used & ~self.schema_.absent(X)).any()
+        return self.hedge_, self.reference_, self.schema_, self._encode(X, absent_ok=is_related)

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from stablelearn.arrays import dense
 from stablelearn.drift.pair import FALSE_ALARM, Pair
 from stablelearn.drift.reference import Reference
-from stablelearn.hedge.trust import SUSPECT
+from stablelearn.hedge.trust import DROPPED, SUSPECT
 
 MIN_ROWS, MAX_ROWS = 100, 20_000
 MAX_WATCHED, MAX_SET_ASIDE = 40, 24
@@ -87,12 +87,11 @@ def _broken(
     blamed = is_suspect & (change[is_suspect].sum() >= 0.6 * total)
     gone = weakened & np.where(is_suspect, link + error < GONE, link + 2 * error < REVERSED)
     weaker = weakened & (blamed | (change > 0.3 * total))
-    unproven = blamed & (change > 0) & ~(link - 2 * error > 0.5)
-    if not reference.is_cause.any():
-        # Most columns may then be suspects, and any new population would condemn them all.
-        unproven &= pair.have_come_loose()
+    # A doubtful suspect may be a cause that moved; with no sure cause, so may any.
+    convicted = blamed & (reference.suspicion > DROPPED) & reference.is_cause.any()
+    unproven = (convicted | (blamed & pair.have_come_loose())) & (change > 0) & ~(link - 2 * error > 0.5)
     # A column that others predict has no reason to jump while they stand still.
-    jumped = (change > max(LARGE_CHANGE, 0.6 * total)) & (blamed | (reference.explained > 0.5))
+    jumped = (change > max(LARGE_CHANGE, 0.6 * total)) & (convicted | (reference.explained > 0.5))
     broken = ~reference.is_cause & (gone | weaker | unproven | jumped)
     source, follower = reference.follows.T
     broken[follower[broken[source] & (error[follower] > PRECISE)]] = True

@@ -79,6 +79,10 @@ def positions(schema: Schema, names: Iterable[Hashable] | Hashable | None) -> np
 def investigate(
     rows: Rows, schema: Schema, n_classes: int, environment: Any, stable: Any, unstable: Any, seed: int
 ) -> Findings:
+    if isinstance(environment, str):
+        raise ValueError(
+            f"environment takes a value for each row: pass X[{environment!r}], and drop it from X."
+        )
     held, loose = positions(schema, stable), positions(schema, unstable)
     for j in np.intersect1d(held, loose):
         raise ValueError(f"Column {schema.names[j]!r} is named as both stable and unstable.")
