@@ -80,13 +80,19 @@ def _links(pair: Pair, reference: Reference, watched: np.ndarray, changed: np.nd
 
 
 def _broken(
-    pair: Pair, reference: Reference, change: np.ndarray, link: Any, error: Any, weakened: np.ndarray
+    pair: Pair,
+    reference: Reference,
+    change: np.ndarray,
+    link: Any,
+    error: Any,
+    weakened: np.ndarray,
+    calm: bool,
 ) -> np.ndarray:
-    """Which columns to do without. If many change at once the population has; that takes plainer proof."""
+    """Which columns to do without. A new population, not `calm`, takes plainer proof."""
     is_suspect, total = reference.suspicion > SUSPECT, change.sum()
-    blamed = is_suspect & (change[is_suspect].sum() >= 0.6 * total)
+    blamed = calm & is_suspect & (change[is_suspect].sum() >= 0.6 * total)
     gone = weakened & np.where(is_suspect, link + error < GONE, link + 2 * error < REVERSED)
-    weaker = weakened & (blamed | (change > 0.3 * total))
+    weaker = weakened & (blamed | calm & (change > 0.3 * total))
     # A doubtful suspect may be a cause that moved; with no sure cause, so may any.
     convicted = blamed & (reference.suspicion > DROPPED) & reference.is_cause.any()
     unproven = (convicted | (blamed & pair.have_come_loose())) & (change > 0) & ~(link - 2 * error > 0.5)
@@ -129,15 +135,19 @@ def compare(reference: Reference, encoded: Any) -> Comparison:
     z = -ndtri(FALSE_ALARM / (2 * len(change)))
     deviations = np.where((reference.suspicion > SUSPECT) | (change > 0), 3, z + 1)
     weakened = (link < LOST) & (link + deviations * error < 1)
-    broken = _broken(pair, reference, change, link, error, weakened)
+    moved = thinned | pair.have_moved(z)
+    bystanders = watched[reference.suspicion[watched] <= SUSPECT]
+    calm = moved[bystanders].sum() <= max(1, len(bystanders) / 2)
+    broken = _broken(pair, reference, change, link, error, weakened, calm)
     # With no cause to measure links against, a group that covers for itself would get the others blamed.
-    if not (broken.any() and reference.has_anchor) and (found := _broken_group(pair, reference, present)):
+    undecided = calm and not (broken.any() and reference.has_anchor)
+    if undecided and (found := _broken_group(pair, reference, present)):
         group, link_of_group = found
         link[:], weakened[:], broken[:] = np.nan, False, False
         change[np.setdiff1d(present, group)] = 0
         link[group], error[group], weakened[group], broken[group] = link_of_group, 0, True, True
     status = np.select(
-        [missing, weakened & (link + error < REVERSED), weakened, broken | thinned | pair.have_moved(z)],
+        [missing, weakened & (link + error < REVERSED), weakened, broken | moved],
         [MISSING, LINK_REVERSED, LINK_LOST, MOVED],
         INTACT,
     )

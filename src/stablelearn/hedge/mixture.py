@@ -19,6 +19,8 @@ from stablelearn.tables.schema import Schema
 # A share s costs about s**2 times the price in Brier score. Taking s**4 = PRICE_SCALE / price lets that cost
 # grow only with the root of a high price. MAX_LEAN keeps it near 0.01 at the usual price of 0.04.
 PRICE_SCALE, MAX_LEAN = 0.005, 0.48
+# The chi-square at which a tie between two predictors is plain to see.
+TELLING_POWER = 25
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,11 @@ def _sureness(found: Findings, loose: np.ndarray) -> float:
     """How sure the suspects are, weighted by their relevance."""
     chance = suspicion(found)
     weight = found.relevance * loose * (chance > SUSPECT)
+    # Directions show in how the label ties two predictors together. If even the best two are too weak for
+    # that to be seen, the chances are only the prior's.
+    second, first = np.sort(np.r_[0, found.relevance])[-2:]
+    power = min(found.moments.n * first * second / TELLING_POWER, 1) ** 2
+    chance = np.maximum(chance * power, found.known_unstable)
     return (chance @ weight + 1e-3) / (weight.sum() + 1e-3)
 
 

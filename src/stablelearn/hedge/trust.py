@@ -17,11 +17,10 @@ MANY_ECHOES = 6
 
 def suspicion(found: Findings) -> np.ndarray:
     """Each searched column's chance of losing its link with the label."""
-    proven = np.maximum(found.varies, found.unstable | found.vanishes)
     if not has_anchor(found) and (found.dense > 0.2 or found.vanishes.any()):
         # Everything follows from the label, as in an image. Distrusting some would only favour the others.
-        return proven
-    return np.maximum(np.maximum(found.effect, found.summary), proven)
+        return found.known_unstable
+    return np.maximum.reduce([found.effect, found.summary, found.known_unstable])
 
 
 def has_anchor(found: Findings) -> bool:
@@ -39,8 +38,7 @@ def looseness(found: Findings) -> np.ndarray:
     loose = np.where(chance > DROPPED, 1, chance * (chance > SUSPECT))
     if not has_anchor(found):
         # Dropping every effect would leave nothing.
-        is_proven = found.unstable | found.vanishes | (found.varies > SUSPECT)
-        return np.where(is_proven, loose, np.minimum(loose, 0.5))
+        return np.where(found.known_unstable > SUSPECT, loose, np.minimum(loose, 0.5))
     # A proxy adds nothing to the causes. It is kept in case it matters in a way that the search missed.
     is_proxy = found.weighed & (found.linked | found.blanket) & (found.cause + found.effect < 0.1)
     is_redundant = (found.explained > REDUNDANT) & ~found.stable

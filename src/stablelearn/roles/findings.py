@@ -60,6 +60,11 @@ class Findings:
         return self.moments.scores.columns
 
     @property
+    def known_unstable(self) -> np.ndarray:
+        """Each column's chance of breaking, by the user's word or by the environments, not by inference."""
+        return np.maximum(self.varies, self.unstable | self.vanishes)
+
+    @property
     def relevance(self) -> np.ndarray:
         return self.nodes.relevance
 
