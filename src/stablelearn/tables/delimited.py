@@ -25,7 +25,7 @@ _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
 
 
 def delimited_batches(
-    path: Path, is_verbatim: Callable[[str], bool], encoding: str | None, decimal: str | None
+    path: Path, is_verbatim: Callable[[str], bool], encoding: str | None, decimal: str | None, whole: bool
 ) -> Iterator[pd.DataFrame]:
     """The file's rows in batches, indexed by line, with plain numbers parsed and all else left as text."""
     with path.open("rb") as file:
@@ -64,11 +64,11 @@ def delimited_batches(
         keep_default_na=False,
         skipinitialspace=True,
         skip_blank_lines=False,
-        low_memory=False,
-        chunksize=batch_rows,
+        low_memory=whole,
+        chunksize=None if whole else batch_rows,
     )
     n_lines = len(lines) * path.stat().st_size / len(start)
-    for chunk in track(chunks, f"Reading {path.name}", int(n_lines / batch_rows) + 1):
+    for chunk in track(chunks, f"Reading {path.name}", None if whole else int(n_lines / batch_rows) + 1):
         chunk.index = (chunk.index + header + 2).rename("line")
         if (spilled := chunk[width].dropna()).size:
             raise ValueError(_too_many_cells(spilled.index[0], width))
@@ -80,12 +80,17 @@ def delimited_batches(
 def _parse(path: Path, width: int, **options: Any) -> Iterator[pd.DataFrame]:
     """Chunks of `width` columns, and a spare one that catches a line with a stray separator."""
     try:
-        with pd.read_csv(path, names=range(width + 1), index_col=False, **options) as chunks:
-            # The spare column reports the loss that this warning is about.
-            with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
-                first = list(islice(chunks, 1))
-            yield from first
-            yield from chunks
+        # The spare column reports the loss that a ParserWarning is about, and the schema reads mixed types.
+        with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            chunks = pd.read_csv(path, names=range(width + 1), index_col=False, **options)
+            first = chunks if isinstance(chunks, pd.DataFrame) else next(chunks, None)
+        if first is chunks:
+            yield first
+        elif first is not None:
+            with chunks:
+                yield first
+                yield from chunks
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise ValueError(_too_many_cells(found[1], width)) from None

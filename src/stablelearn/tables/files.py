@@ -41,7 +41,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
         Indexed by the file's line or row numbers. Cells such as "1.234,5" stay text, for a model's schema
         to read.
     """
-    return _join(list(read_batches(path, **options)))
+    return _join(list(read_batches(path, whole=True, **options)))
 
 
 def read_sample(path: str | os.PathLike[str], size: int, **options: Any) -> tuple[pd.DataFrame, int]:
@@ -79,6 +79,7 @@ def read_batches(
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
     sheet: str | None = None,
+    whole: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """The rows of a table in batches of bounded size. A table without rows is an error.
 
@@ -96,6 +97,8 @@ def read_batches(
         How to read 01/02/2024, where no date in the file shows it.
     sheet : str, optional
         The sheet of a workbook; by default the first that holds a table.
+    whole : bool, default=False
+        Read a text file as one batch, which pandas does on several cores.
     """
     file = Path(path)
     if not file.exists():
@@ -104,7 +107,9 @@ def read_batches(
     order: str | None = date_order
     n_rows = 0
     try:
-        for batch in _batches(file, lambda name: fold(name) in wanted, encoding, _MARKS[decimal], sheet):
+        for batch in _batches(
+            file, lambda name: fold(name) in wanted, encoding, _MARKS[decimal], sheet, whole
+        ):
             if len(batch):
                 n_rows += len(batch)
                 if order := order or _date_order(batch):
@@ -136,6 +141,7 @@ def _batches(
     encoding: str | None,
     decimal: str | None,
     sheet: str | None,
+    whole: bool,
 ) -> Iterator[pd.DataFrame]:
     if files := parquet_files(path):
         return _parquet_batches(files, path.name)
@@ -143,7 +149,7 @@ def _batches(
         raise ValueError("it is neither an ordinary file nor a folder of Parquet files")
     if path.suffix.lower() in _SHEET_SUFFIXES:
         return iter([_read_sheet(path, sheet)])
-    return delimited_batches(path, is_verbatim, encoding, decimal)
+    return delimited_batches(path, is_verbatim, encoding, decimal, whole)
 
 
 def _connect() -> Any:
