@@ -257,3 +257,10 @@ def test_labels_keep_the_users_commonest_spelling():
         read_labels(pd.Series(["a", "N/A", "b"], name="y"))
     with pytest.raises(ValueError, match="continuous"):
         read_labels(pd.Series(["1,5", "2"]))
+
+
+def test_a_full_stop_after_a_word_makes_no_new_level():
+    X = pd.DataFrame({"plan": ["basic", "plus", "full", "basic.", "n.a."] * 4})
+    codes = Schema.infer(X).encode(X)[:5, 0]
+    assert codes[0] == codes[3] != codes[1]
+    assert np.isnan(codes[4])

@@ -67,13 +67,13 @@ def fold(text: object) -> str:
 
 
 def level_key(cell: object) -> str:
-    """What all spellings of one level share. A level may be written 7, 07, 7.0 or 7,0."""
+    """What all spellings of one level share. A level may be written 7, 07, 7.0 or 7,0; 'yes' or 'yes.'."""
     text = fold(cell)
     if _PLAIN_NUMBER.fullmatch(text):
         whole, _, part = text.replace(",", ".").partition(".")
         sign = "-" if whole[0] == "-" else ""
         return f"{sign}{whole.lstrip('+-').lstrip('0') or 0}.{part}".rstrip("0").rstrip(".")
-    return text
+    return text[:-1] if text[-1:] == "." and text[-2:-1].isalpha() and text not in GAPS else text
 
 
 def read_numbers(cells: Sequence[Any], usual: str | None = ".") -> Reading:
