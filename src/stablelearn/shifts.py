@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length
 
+from stablelearn.arrays import dense
 from stablelearn.bias import bias_level
 from stablelearn.tables.rearrange import borrow, column_positions, fill, take_columns, take_rows
 from stablelearn.tables.schema import Schema
@@ -266,7 +267,7 @@ def _chances(favoured: np.ndarray, rate: float) -> np.ndarray:
 def _column_half(X: Any, position: int) -> np.ndarray:
     """A column's upper half, read through the schema so that numbers saved as text sort as numbers."""
     column = take_columns(X, [position])
-    column = column.toarray() if sparse.issparse(column) else column
+    column = dense(column)
     schema = Schema.infer(column)
     values = schema.encode(column)[:, 0]
     if schema.n_levels[0]:

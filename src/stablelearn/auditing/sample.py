@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from stablelearn.arrays import dense
 from stablelearn.tables.columns import DATE
 from stablelearn.tables.rearrange import column_names, take_columns, take_rows
 from stablelearn.tables.schema import Schema, find_column
@@ -75,7 +76,7 @@ class Sample:
 
     def column(self, position: int) -> np.ndarray:
         values = self.encoded[:, [position]]
-        return np.ravel(values.toarray() if sparse.issparse(values) else values)
+        return np.ravel(dense(values))
 
     def typed(self) -> Any:
         """The table with its text parsed, so that our models need not parse it again under every shift."""

@@ -13,9 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from stablelearn.arrays import beside, is_dask, namespace, on_device, to_host
 from stablelearn.blocks import Rows, row_slices, stack_vectors, take
 from stablelearn.tables.schema import Schema
-from stablelearn.tables.training import as_table, encode, encode_labels, training_rows
-
-__all__ = ["TableClassifier", "as_table", "encode_labels", "training_rows"]
+from stablelearn.tables.training import as_table, encode, training_rows
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):

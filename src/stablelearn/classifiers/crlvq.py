@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from stablelearn.arrays import is_dask
 from stablelearn.blocks import Block, Rows
-from stablelearn.classifiers.base import TableClassifier, as_table
+from stablelearn.classifiers.base import TableClassifier
 from stablelearn.exceptions import StableLearnWarning
 from stablelearn.prototypes.learner import MOST_SPARSE_AXES, PrototypeModel, Settings, begin, extend, train
 from stablelearn.tables.design import VALUE
 from stablelearn.tables.targets import encode_labels
+from stablelearn.tables.training import as_table
 
 
 class CRLVQClassifier(TableClassifier):

@@ -5,11 +5,11 @@ from typing import Any, Self
 import lightgbm
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 
 from stablelearn.classifiers.base import TableClassifier
+from stablelearn.logistic import probabilities
 from stablelearn.tables.design import Design
 
 MAX_TREES, PATIENCE, VALIDATION_SHARE = 400, 15, 0.15
@@ -32,7 +32,7 @@ class PlainLogistic(TableClassifier):
 
     def _probabilities(self, encoded: Any) -> np.ndarray:
         margins = self.design_.transform(encoded, np.float64) @ self.coef_.T + self.intercept_
-        return softmax(np.c_[np.zeros(len(margins)), margins] if len(self.coef_) == 1 else margins, axis=1)
+        return probabilities(margins.T)[0].T
 
 
 class PlainBoosting(TableClassifier):

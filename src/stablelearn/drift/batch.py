@@ -12,8 +12,9 @@ from stablelearn.blocks import sample_positions
 from stablelearn.drift.compare import INTACT, MIN_ROWS, MISSING, compare
 from stablelearn.drift.redraw import Averaged, Redraw
 from stablelearn.drift.reference import Reference
-from stablelearn.hedge.importance import distance, stack_rows
+from stablelearn.hedge.importance import distance
 from stablelearn.hedge.mixture import Hedge
+from stablelearn.tables.rearrange import stack
 from stablelearn.tables.schema import Schema
 
 TOO_FEW_ROWS, NOT_CHECKED = "too few rows", "not checked"
@@ -50,8 +51,10 @@ def predictor(hedge: Hedge, reference: Reference, ignored: np.ndarray, share: fl
     suspects = hedge.sway[0] * (hedge.loose == 1)
     if np.delete(suspects, ignored).sum() < NEGLIGIBLE * suspects.sum():
         share = 1
-    redraw = Redraw(reference, ignored)
     reads_ignored = hedge.trusted is not None and (hedge.loose[ignored] < 1).any()
+    if share == 1 and hedge.trusted is not None and not reads_ignored:
+        return hedge.trusted.probabilities
+    redraw = Redraw(reference, ignored)
     trusted = Averaged(hedge.trusted, redraw) if reads_ignored else hedge.trusted
     blind = replace(hedge, ordinary=Averaged(hedge.ordinary, redraw), trusted=trusted)
     return partial(blind.probabilities, share=share)
@@ -124,7 +127,7 @@ def _impacts(
     """
     X = encoded[sample_positions(encoded.shape[0], IMPACT_ROWS)]
     versions = [V for j in columns for V in Redraw(reference, np.array([j]), IMPACT_DRAWS).versions(X)]
-    chances = hedge.ordinary.probabilities(stack_rows([X, *versions]))
+    chances = hedge.ordinary.probabilities(stack([X, *versions]))
     now = chances[: X.shape[0]]
     without = chances[len(now) :].reshape(len(columns), IMPACT_DRAWS, *now.shape).mean(axis=1)
     return np.where(

@@ -4,16 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from stablelearn.arrays import dense
 from stablelearn.hedge.trust import with_columns
+from stablelearn.tables.rearrange import stack
 
 ROWS, MAX_COLUMNS = 200, 40
-
-
-def stack_rows(matrices: list[Any]) -> Any:
-    return sparse.vstack(matrices, "csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
 
 
 def distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -28,6 +24,6 @@ def sway(predict: Callable[[Any], np.ndarray], X: Any, columns: np.ndarray) -> n
     X, result = X[rows], np.zeros(X.shape[1])
     shuffled = np.roll(dense(X[:, columns]), 1, axis=0)
     versions = [with_columns(X, columns[[k]], shuffled[:, [k]]) for k in range(len(columns))]
-    chances = predict(stack_rows([X, *versions])).reshape(len(columns) + 1, len(rows), -1)
+    chances = predict(stack([X, *versions])).reshape(len(columns) + 1, len(rows), -1)
     result[columns] = distance(chances[1:], chances[0]).mean(axis=1)
     return result

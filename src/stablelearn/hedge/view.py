@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stablelearn.arrays import select
+from stablelearn.arrays import dense, select
 from stablelearn.blocks import Block
 from stablelearn.roles.scores import Levels
 from stablelearn.tables.design import VALUE, Design
@@ -50,5 +50,4 @@ class View:
         if sparse.issparse(part) and not self.center.any():
             scaled = (part.data * self.factor[part.indices]).astype(np.float32)
             return sparse.csr_matrix((scaled, part.indices, part.indptr), part.shape)
-        part = part.toarray() if sparse.issparse(part) else part
-        return ((part - self.center) * self.factor).astype(np.float32)
+        return ((dense(part) - self.center) * self.factor).astype(np.float32)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from stablelearn.arrays import dense
 from stablelearn.blocks import Block, add_up, split
 from stablelearn.tables.design import GAP, VALUE
 
@@ -28,8 +29,7 @@ class Space:
 
     def project(self, X: Any) -> np.ndarray:
         """Encoded rows as dense points."""
-        cells = X[:, self.source].toarray() if sparse.issparse(X) else X[:, self.source]
-        cells = cells.astype(float, copy=False)
+        cells = dense(X[:, self.source]).astype(float, copy=False)
         if (marked := np.flatnonzero(self.level != VALUE)).size:
             codes, level = cells[:, marked], self.level[marked]
             cells[:, marked] = np.where(np.isnan(codes), np.where(level == GAP, 1, np.nan), codes == level)
