@@ -152,3 +152,10 @@ def test_an_iteration_limit_warns(model):
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         CRLRClassifier(**settings).fit(*correlated_flags(50, 3))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_solver_stops_where_rounding_hides_any_further_gain(seed):
+    X, y, _ = datasets.make_label_selection(3500, n_noise=490, random_state=seed)
+    model = CRLRClassifier(max_iter=40).fit(X, y)
+    assert model.balance_.converged

@@ -106,27 +106,27 @@ class WeightSolver:
             if not change.any():
                 return True
             trial = self.evaluate(point.form + change)
-            if not self._is_lower(trial):
+            step = _Step(change, trial.residual - point.residual, trial.moments - point.moments)
+            # This product is the mean square change in u, or a little more.
+            moved = -step.moments @ step.form
+            is_short = abs(moved) <= tol**2 * self._step_size
+            rise = trial.value - point.value
+            if is_level := abs(rise) <= 200 * np.finfo(self.rows.dtype).eps * abs(point.value):
+                # Rounding hides so small a change in the values, but less so in the mean slope along the step.
+                rise = step.moments @ (trial.residual + point.residual)
+            if not rise <= 0:
+                # When even a short step down the gradient gains nothing, rounding is all that is left.
+                if is_short and is_level and not self._steps:
+                    return True
                 self._steps.clear()
                 self._step_size /= 4
                 continue
-            step = _Step(change, trial.residual - point.residual, trial.moments - point.moments)
             self.current = trial
-            # This product is the mean square change in u, or a little more.
-            moved = -step.moments @ step.form
             if moved > 0:
                 self._remember(step)
-            if moved <= tol**2 * self._step_size and (len(self._steps) > 1 or moved <= 0):
+            if moved <= 0 or (is_short and len(self._steps) > 1):
                 return True
         return False
-
-    def _is_lower(self, trial: Weighting) -> bool:
-        point = self.current
-        rise = trial.value - point.value
-        if abs(rise) <= 200 * np.finfo(self.rows.dtype).eps * abs(point.value):
-            # Rounding hides so small a change in the values, but not in the mean slope along the step.
-            rise = (trial.moments - point.moments) @ (trial.residual + point.residual)
-        return bool(rise <= 0)
 
     def _remember(self, step: _Step) -> None:
         """Add a step and its products with the others: over the rows, and through the Hessian."""
