@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import Bounds, minimize
 
 from stablelearn.arrays import beside, class_indicators, namespace
 from stablelearn.blocks import Block, Parts
 from stablelearn.progress import track
+from stablelearn.threads import idle_scipy_threads
 
 ALWAYS_NEWTON, MAX_NEWTON = 128, 1100
 MAX_SIGN_CHANGES = 200
@@ -96,15 +96,16 @@ class Regression:
             value = loss + (self.l2 * point**2 + self.l1 * (positive + negative)).sum()
             return value, (np.stack([self.l1 + gradient, self.l1 - gradient]) * scale).ravel()
 
-        result = minimize(
-            objective,
-            (np.maximum([coef, -coef], 0) / scale).ravel(),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=Bounds(0, np.inf),
-            callback=lambda _: next(steps, None),
-            options={"maxiter": max_iter, "ftol": precision / 20, "gtol": precision},
-        )
+        with idle_scipy_threads():
+            result = minimize(
+                objective,
+                (np.maximum([coef, -coef], 0) / scale).ravel(),
+                jac=True,
+                method="L-BFGS-B",
+                bounds=Bounds(0, np.inf),
+                callback=lambda _: next(steps, None),
+                options={"maxiter": max_iter, "ftol": precision / 20, "gtol": precision},
+            )
         positive, negative = result.x.reshape(2, *coef.shape) * scale
         return Coefficients(positive - negative, result.status != 1)
 
@@ -164,8 +165,8 @@ def minimize_quadratic(hessian: np.ndarray, linear: np.ndarray, l1: np.ndarray, 
 
     def solve(free: np.ndarray, sign: np.ndarray) -> np.ndarray:
         solution = np.zeros_like(x)
-        factor = cho_factor(hessian[np.ix_(free, free)], overwrite_a=True, check_finite=False)
-        solution[free] = cho_solve(factor, -(linear + l1 * sign)[free], check_finite=False)
+        # Not SciPy's Cholesky, whose threads would fight NumPy's.
+        solution[free] = np.linalg.solve(hessian[np.ix_(free, free)], -(linear + l1 * sign)[free])
         return solution
 
     if not x.any():

@@ -11,6 +11,8 @@ from sklearn.utils import check_random_state
 from stablelearn.classifiers.base import TableClassifier
 from stablelearn.logistic import probabilities
 from stablelearn.tables.design import Design
+from stablelearn.threads import idle_scipy_threads
+from stablelearn.trees.booster import Trees
 
 MAX_TREES, PATIENCE, VALIDATION_SHARE = 400, 15, 0.15
 # With fewer rows than this to validate on, the stopping point is noise, so the tree count is fixed.
@@ -24,9 +26,9 @@ class PlainLogistic(TableClassifier):
         """Fit to a raw table `X` and its labels `y`."""
         rows = self._training_rows(X, y, sample_weight).whole
         self.design_ = Design.fit(rows, self.schema_)
-        fitted = LogisticRegression(max_iter=1000).fit(
-            self.design_.transform(rows.X, np.float64), rows.y, sample_weight=rows.weight
-        )
+        Z = self.design_.transform(rows.X, np.float64)
+        with idle_scipy_threads():
+            fitted = LogisticRegression(max_iter=1000).fit(Z, rows.y, sample_weight=rows.weight)
         self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
         return self
 
@@ -68,13 +70,14 @@ class PlainBoosting(TableClassifier):
         # A class that only the validation rows hold could never be predicted.
         held[np.unique(rows.y, return_index=True)[1]] = False
         if held.sum() < MIN_VALIDATION_ROWS:
-            self.booster_ = lightgbm.train(settings, dataset(np.ones_like(held)), FIXED_TREES)
+            booster = lightgbm.train(settings, dataset(np.ones_like(held)), FIXED_TREES)
         else:
             training = dataset(~held)
             stop = lightgbm.early_stopping(PATIENCE, verbose=False)
-            self.booster_ = lightgbm.train(
+            booster = lightgbm.train(
                 settings, training, MAX_TREES, valid_sets=[dataset(held, training)], callbacks=[stop]
             )
+        self.booster_ = Trees(booster.model_to_string())
         return self
 
     def _used_columns(self, encoded: Any) -> Any:
@@ -85,5 +88,4 @@ class PlainBoosting(TableClassifier):
         return sparse.csr_matrix(columns) if sparse.issparse(columns) else columns
 
     def _probabilities(self, encoded: Any) -> np.ndarray:
-        chance = np.asarray(self.booster_.predict(self._used_columns(encoded)))
-        return np.c_[1 - chance, chance] if chance.ndim == 1 else chance
+        return probabilities(self.booster_.margins(self._used_columns(encoded)).T)[0].T

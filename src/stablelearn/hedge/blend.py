@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import lightgbm
 import numpy as np
 from scipy import optimize, sparse
 from scipy.special import chdtri
@@ -18,6 +17,8 @@ from stablelearn.logistic import ALWAYS_NEWTON, Regression, probabilities
 from stablelearn.progress import track
 from stablelearn.roles.scores import Levels
 from stablelearn.tables.design import MAX_INDICATORS, VALUE, Design
+from stablelearn.threads import idle_scipy_threads
+from stablelearn.trees.booster import Trees
 
 MAX_DESIGN_CELLS = 2**24
 RIDGES = (300.0, 30.0, 3.0, 0.3)
@@ -35,7 +36,7 @@ class Blend:
     coef: np.ndarray
     intercept: np.ndarray
     tree_columns: np.ndarray
-    boosters: tuple[lightgbm.Booster, ...]
+    boosters: tuple[Trees, ...]
     tree_weight: float
 
     def probabilities(self, encoded: Any) -> np.ndarray:
@@ -43,7 +44,7 @@ class Blend:
         margins = self.design.transform(X, float) @ self.coef.T + self.intercept
         X = _tree_input(X, self.tree_columns)
         for booster in self.boosters:
-            margins += self.tree_weight * _tree_margins(booster, X)
+            margins += self.tree_weight * booster.margins(X)
         return probabilities(margins.T)[0].T
 
 
@@ -111,7 +112,8 @@ def _calibrate(
         prior = (PULL + 5 / len(y)) * (share - usual) ** 2 + 20 / len(y) * (scale - 1) ** 2
         return _log_loss(scale * (share * trees + (1 - share) * linear), y, weight) + prior
 
-    return optimize.minimize(loss, (0.5, 1), bounds=[(0, 1), (0.2, 3)], method="L-BFGS-B", tol=1e-7).x
+    with idle_scipy_threads():
+        return optimize.minimize(loss, (0.5, 1), bounds=[(0, 1), (0.2, 3)], method="L-BFGS-B", tol=1e-7).x
 
 
 def _features(block: Block, design: Design) -> Block:
@@ -164,14 +166,12 @@ def _tree_input(X: Any, columns: np.ndarray) -> Any:
     return X if len(columns) == X.shape[1] else select(X, columns, axis=1)
 
 
-def _tree_margins(booster: lightgbm.Booster, X: Any) -> np.ndarray:
-    return np.reshape(booster.predict(X, raw_score=True), (X.shape[0], -1))
-
-
 def _fit_trees(
     sample: Block, n_levels: np.ndarray, n_outputs: int, folds: list[Fold], seed: int
-) -> tuple[np.ndarray, tuple[lightgbm.Booster, ...]]:
+) -> tuple[np.ndarray, tuple[Trees, ...]]:
     """Held-out margins, and one booster for each fold, all stopped at the round that validates best."""
+    import lightgbm
+
     n, large = len(sample.y), len(sample.y) * max(len(n_levels), 10) > LARGE_CELLS
     settings = {
         "objective": "binary" if n_outputs == 1 else "multiclass",
@@ -202,10 +202,6 @@ def _fit_trees(
         settings, data, MAX_TREES, folds=folds, callbacks=callbacks, return_cvbooster=True
     )
     grown = result["cvbooster"]
-    # Going through text drops the later trees and the training rows.
-    texts = [booster.model_to_string(grown.best_iteration) for booster in grown.boosters]
-    boosters = tuple(lightgbm.Booster(model_str=text) for text in texts)
-    margins = [
-        _tree_margins(booster, sample.X[fold.held]) for booster, fold in zip(boosters, folds, strict=True)
-    ]
+    boosters = tuple(Trees(booster.model_to_string(grown.best_iteration)) for booster in grown.boosters)
+    margins = [booster.margins(sample.X[fold.held]) for booster, fold in zip(boosters, folds, strict=True)]
     return np.vstack(margins), boosters

@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from stablelearn.model_file.classes import HOMES
+from stablelearn.trees.booster import Trees
 
 
 class UnknownType(Exception):
@@ -58,8 +59,8 @@ def encode(value: Any, members: dict[str, bytes]) -> Any:
         return {"frame": each([columns, value.index, value.columns])}
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # a fitted model draws nothing from the `random_state` that it was given
-    if kind.__name__ == "Booster" and kind.__module__.startswith("lightgbm."):
-        return {"trees": store("txt", value.model_to_string().encode())}
+    if isinstance(value, Trees):
+        return {"trees": store("txt", value.text.encode())}
     raise UnknownType(kind.__name__)
 
 
@@ -98,7 +99,7 @@ def decode(data: Any, take: Callable[[str], bytes]) -> Any:
             cells = {j: pd.Series(values, dtype=dtype) for j, (values, dtype) in enumerate(columns)}
             return pd.DataFrame(cells, index=range(len(index))).set_axis(index).set_axis(names, axis=1)
         case "trees", str(member):
-            return _booster(take(member).decode())
+            return Trees(take(member).decode())
     raise ValueError(f"Malformed {tag!r} entry.")
 
 
@@ -114,12 +115,3 @@ def _build(name: str, fields: dict[str, Any]) -> Any:
         raise ValueError("Stored state cannot replace a method.")
     vars(estimator).update(fields)
     return estimator
-
-
-def _booster(text: str) -> Any:
-    import lightgbm
-
-    try:
-        return lightgbm.Booster(model_str=text)
-    except lightgbm.basic.LightGBMError as error:
-        raise ValueError(str(error)) from error
