@@ -248,7 +248,7 @@ def test_a_large_table_is_sampled_with_every_class_and_says_so():
     result = audit(X, y, estimators=PLAIN, max_rows=1000)
     assert result.n_fitted + result.n_scored == pytest.approx(1000, abs=2)
     assert "of the 3,000 rows" in str(result)
-    assert any("say little about '2'" in warning for warning in result.warnings)
+    assert any("say little about 2" in warning for warning in result.warnings)
 
 
 def test_leakage_gaps_and_copied_rows_are_warned_of():

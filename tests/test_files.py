@@ -84,7 +84,7 @@ def test_workbooks_and_parquet(tmp_path):
     assert_same_as_table(sheet)
     assert sheet.index.tolist() == [4, 5, 6, 7]
     assert len(read_table(tmp_path / "book.XLSX", sheet="June")) == 1
-    with pytest.raises(ValueError, match="no sheet 'July', only 'Cover', 'May', 'June'"):
+    with pytest.raises(ValueError, match="no sheet 'July', only 'Cover', 'May' and 'June'"):
         read_table(tmp_path / "book.XLSX", sheet="July")
 
     (folder := tmp_path / "parts [1]").mkdir()

@@ -152,7 +152,7 @@ def test_a_wrong_hint_settles_its_column_and_misleads_no_other():
         ({"stable": ["nope"]}, "no column 'nope'"),
         ({"stable": ["after"], "unstable": ["after"]}, "both stable and unstable"),
         ({"environment": np.zeros(3000)}, "two or more"),
-        ({"environment": "after"}, "a value for each row"),
+        ({"environment": "nope"}, "no column 'nope'"),
         ({"environment": np.zeros(5)}, "3000 rows"),
     ],
 )

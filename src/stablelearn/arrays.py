@@ -49,15 +49,6 @@ def cast(X: Any, dtype: Any) -> Any:
     return xp.astype(X, getattr(xp, np.dtype(dtype).name), copy=False)
 
 
-def select(X: Any, positions: np.ndarray, axis: int) -> Any:
-    """Some rows (axis 0) or columns (axis 1), by host positions."""
-    if on_device(X):
-        return namespace(X).take(X, beside(positions, X), axis=axis)
-    if axis == 0 or sparse.issparse(X) or not X.flags.c_contiguous:
-        return X[:, positions] if axis else X[positions]
-    return X.take(positions, axis=1)
-
-
 def dense(X: Any) -> Any:
     return X.toarray() if sparse.issparse(X) else X
 

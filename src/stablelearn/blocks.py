@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stablelearn.arrays import namespace, on_device, select, to_host
+from stablelearn.arrays import on_device, to_host
+from stablelearn.rearrange import stack, take_rows
 
 BLOCK_CELLS = 2**20
 MIN_BLOCK_ROWS = 256
@@ -27,14 +28,7 @@ class Block(NamedTuple):
     weight: Any
 
     def take(self, rows: slice | np.ndarray) -> "Block":
-        return Block(*(take(part, rows) for part in self))
-
-
-def take(X: Any, rows: slice | np.ndarray) -> Any:
-    """Some rows of a vector or matrix."""
-    if not on_device(X):
-        return X[rows]
-    return X[rows, ...] if isinstance(rows, slice) else select(X, rows, axis=0)
+        return Block(*(take_rows(part, rows) for part in self))
 
 
 def sample_positions(n_rows: int, size: int) -> np.ndarray:
@@ -74,11 +68,6 @@ def add_up(summaries: Iterable[tuple]) -> tuple:
     """The item-by-item sum of tuples, on the host."""
     total = reduce(lambda left, right: tuple(a + b for a, b in zip(left, right, strict=True)), summaries)
     return tuple(map(to_host, total))
-
-
-def stack_vectors(vectors: Iterable[Any]) -> Any:
-    vectors = list(vectors)
-    return namespace(vectors[0]).concat(vectors, axis=0)
 
 
 @dataclass(frozen=True)
@@ -165,7 +154,7 @@ class Rows:
 
     def join(self, vectors: Parts) -> Any:
         """Each block's vector, end to end, as the kind of array that the rows came in."""
-        return vectors._each_partition(stack_vectors)[0]
+        return vectors._each_partition(stack)[0]
 
     def sample(self, size: int) -> Block:
         """At most `size` rows on the host; the same ones however the rows are partitioned."""

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from stablelearn.parameters import check_number
+
 __all__ = ["Dataset", "make_feature_selection", "make_five_features", "make_label_selection", "make_lucas"]
 
 Seed = int | np.random.Generator | np.random.RandomState | None
@@ -107,7 +109,7 @@ def make_lucas(
     >>> roles[roles == "cause"].index.tolist()
     ['Smoking', 'Genetics']
     """
-    _check_count("n_samples", n_samples, 1)
+    check_number("n_samples", n_samples, 1, whole=True)
     if variant not in (0, 1, 2):
         raise ValueError(f"variant must be 0, 1 or 2, not {variant!r}.")
     columns = list(_LUCAS2)
@@ -115,7 +117,7 @@ def make_lucas(
     for name, chance in chances.items():
         if name not in columns:
             raise ValueError(f"Cannot intervene on {name!r}: the columns are {', '.join(columns)}.")
-        _check_chance(f"The chance of {name!r}", chance)
+        check_number(f"The chance of {name!r}", chance, 0, 1)
     network = _LUCAS | {name: ((), chance) for name, chance in chances.items()}
 
     rng = np.random.default_rng(random_state)
@@ -150,7 +152,7 @@ def make_five_features(
     -------
     Dataset
     """
-    _check_count("n_samples", n_samples, 1)
+    check_number("n_samples", n_samples, 1, whole=True)
     rng = np.random.default_rng(random_state)
 
     def normal(mean: float, variance: float) -> np.ndarray:
@@ -206,11 +208,11 @@ def make_label_selection(
     Dataset
         A biased column counts as an effect, since no test on these rows can tell it from one.
     """
-    _check_count("n_samples", n_samples, 1)
-    _check_count("n_causes", n_causes, 1)
-    _check_count("n_biased", n_biased, 0)
-    _check_count("n_noise", n_noise, 0)
-    _check_chance("bias_rate", bias_rate)
+    check_number("n_samples", n_samples, 1, whole=True)
+    check_number("n_causes", n_causes, 1, whole=True)
+    check_number("n_biased", n_biased, 0, whole=True)
+    check_number("n_noise", n_noise, 0, whole=True)
+    check_number("bias_rate", bias_rate, 0, 1)
     rng = np.random.default_rng(random_state)
     causes = rng.integers(2, size=(n_samples, n_causes))
     sizes = np.linspace(1, 0.3, n_causes) * (-1) ** np.arange(n_causes)
@@ -246,8 +248,8 @@ def make_feature_selection(
     Dataset
         The biased column is a proxy.
     """
-    _check_count("n_samples", n_samples, 1)
-    _check_count("n_noise", n_noise, 0)
+    check_number("n_samples", n_samples, 1, whole=True)
+    check_number("n_noise", n_noise, 0, whole=True)
     if not 1 <= abs(bias_rate) <= 100:
         raise ValueError(f"bias_rate must be from 1 to 100, or from -100 to -1, not {bias_rate!r}.")
     rng = np.random.default_rng(random_state)
@@ -291,13 +293,3 @@ def _from_blocks(blocks: Mapping[str, np.ndarray], y: np.ndarray, biased_role: s
 
 def _dataset(X: pd.DataFrame, y: np.ndarray, roles: list[str], label: str = "label") -> Dataset:
     return Dataset(X, pd.Series(y.astype(np.int64), name=label), pd.Series(roles, X.columns, name="role"))
-
-
-def _check_count(name: str, value: int, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
-def _check_chance(name: str, value: float) -> None:
-    if not 0 <= value <= 1:
-        raise ValueError(f"{name} must be from 0 to 1, not {value!r}.")

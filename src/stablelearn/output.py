@@ -1,12 +1,14 @@
 """Hand results to a user safely: files appear whole or not at all, and their text stays text."""
 
+import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 
 @contextmanager
@@ -40,3 +42,23 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def printable(text: object) -> str:
     """`text` with its control characters spelled out, so that a terminal does not obey them."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def wrapped(text: str, width: int) -> str:
+    """Printable lines that break only at spaces, so that names and paths stay whole."""
+    return textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False)
+
+
+def listing(items: Iterable[Any], most: int = 10, quoted: bool = True) -> str:
+    """Names for a sentence: 'a', 'b' and 3 more."""
+    items = list(items)
+    words = [repr(str(item)) if quoted and isinstance(item, str) else str(item) for item in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+
+
+def plain_data(value: Any) -> Any:
+    """`value` as strict JSON can hold it: a gap is None, an array a list, and any other object its text."""
+    loose = json.dumps(value, default=lambda part: part.tolist() if hasattr(part, "tolist") else str(part))
+    return json.loads(loose, parse_constant=lambda _: None)

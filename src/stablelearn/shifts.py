@@ -16,7 +16,9 @@ from sklearn.utils import check_consistent_length
 
 from stablelearn.arrays import dense
 from stablelearn.bias import bias_level
-from stablelearn.tables.rearrange import borrow, column_positions, fill, take_columns, take_rows
+from stablelearn.parameters import check_number
+from stablelearn.rearrange import borrow, fill, take_columns, take_rows
+from stablelearn.tables.names import column_names, find_column, find_columns
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.targets import encode_labels
 from stablelearn.tables.training import as_table
@@ -86,7 +88,7 @@ def select_on_label(
     codes = encode_labels(y)[1]
     check_consistent_length(X, codes)
     chance = np.ones(len(codes))
-    for position in column_positions(X, columns):
+    for position in find_columns(column_names(X), columns).tolist():
         agrees = _column_half(X, position) == upper_half(codes)
         chance *= agreement_weights(agrees, codes, rate) if exact else _chances(agrees, rate)
     return _select(X, y, chance, random_state)
@@ -118,9 +120,9 @@ def select_on_features(
     """
     X = as_table(X)
     check_consistent_length(X, y)
-    favoured = _column_half(X, *column_positions(X, [column]))
+    favoured = _column_half(X, find_column(column_names(X), column))
     if against is not None:
-        favoured = favoured == _column_half(X, *column_positions(X, [against]))
+        favoured = favoured == _column_half(X, find_column(column_names(X), against))
     return _select(X, y, _chances(favoured, rate), random_state)
 
 
@@ -141,7 +143,7 @@ def cut_loose(X: Any, columns: Any, *, random_state: Any = None) -> Any:
     A changed copy of `X`.
     """
     X, rng = as_table(X), _own_stream(random_state)
-    for position in column_positions(X, columns):
+    for position in find_columns(column_names(X), columns).tolist():
         X = borrow(X, [position], rng.permutation(X.shape[0]))
     return X
 
@@ -163,7 +165,7 @@ def set_column(X: Any, column: Any, value: Any) -> Any:
     A changed copy of `X`.
     """
     X = as_table(X)
-    return fill(X, column_positions(X, [column])[0], value)
+    return fill(X, find_column(column_names(X), column), value)
 
 
 def go_missing(X: Any, columns: Any) -> Any:
@@ -181,7 +183,7 @@ def go_missing(X: Any, columns: Any) -> Any:
     A changed copy of `X`.
     """
     X = as_table(X)
-    for position in column_positions(X, columns):
+    for position in find_columns(column_names(X), columns).tolist():
         X = fill(X, position, 0 if sparse.issparse(X) else None)
     return X
 
@@ -229,8 +231,8 @@ class HoldOutEnvironments(BaseCrossValidator):
         environment = groups if self.environment is None else self.environment
         if environment is None:
             raise ValueError("Give each row's environment to HoldOutEnvironments, or as groups to split.")
-        if self.max_splits is not None and self.max_splits < 2:
-            raise ValueError(f"max_splits must be 2 or more, not {self.max_splits!r}.")
+        if self.max_splits is not None:
+            check_number("max_splits", self.max_splits, 2, whole=True)
         codes, names = pd.factorize(np.asarray(environment))
         sizes = np.bincount(codes[codes >= 0], minlength=len(names))
         n_large = np.count_nonzero(sizes >= self.min_rows)
@@ -259,15 +261,13 @@ def agreement_weights(agrees: np.ndarray, strata: np.ndarray, rate: float) -> np
 
 
 def _chances(favoured: np.ndarray, rate: float) -> np.ndarray:
-    if not 0 <= rate <= 1:
-        raise ValueError(f"rate must be from 0 to 1, not {rate!r}.")
+    check_number("rate", rate, 0, 1)
     return np.where(favoured, rate, 1 - rate)
 
 
 def _column_half(X: Any, position: int) -> np.ndarray:
     """A column's upper half, read through the schema so that numbers saved as text sort as numbers."""
-    column = take_columns(X, [position])
-    column = dense(column)
+    column = dense(take_columns(X, [position]))
     schema = Schema.infer(column)
     values = schema.encode(column)[:, 0]
     if schema.n_levels[0]:

@@ -8,9 +8,10 @@ import pandas as pd
 from stablelearn.auditing.candidates import fit_all
 from stablelearn.auditing.sample import MAX_HELD_ROWS, Sample
 from stablelearn.auditing.scoring import Trial, row_losses
+from stablelearn.output import listing
 from stablelearn.progress import track
+from stablelearn.rearrange import take_rows
 from stablelearn.shifts import HoldOutEnvironments
-from stablelearn.tables.rearrange import take_rows
 
 MAX_FOLDS, MIN_ENVIRONMENT_ROWS = 6, 30
 
@@ -37,10 +38,9 @@ def environment_trials(
     assert sample.environment is not None
     labels, trials = sample.labels, {}
     for train, test in track(folds, "Holding out environments", len(folds)):
-        names = [str(name) for name in pd.unique(sample.environment[test])]
         scored = np.sort(rng.permutation(test)[:MAX_HELD_ROWS])
         models = fit_all(estimators, *sample.training(X, train))
         losses = row_losses(models, take_rows(X, scored), labels[scored])
-        name = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+        name = listing(pd.unique(sample.environment[test]), 3, quoted=False)
         trials[name] = Trial(scored, np.ones(len(scored)), losses)
     return trials

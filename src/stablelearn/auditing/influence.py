@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from stablelearn.auditing.candidates import predict_all
+from stablelearn.hedge.importance import predict_each
 from stablelearn.progress import track
-from stablelearn.tables.rearrange import borrow, stack
+from stablelearn.rearrange import borrow
 
 # For a calibrated model, the mean squared change in prediction is about the rise in Brier score.
 MIN_CHANGE = 0.001
 BEAM = 16
-BATCH_CELLS = 2**22
 
 
 def influential_columns(
@@ -24,25 +23,17 @@ def influential_columns(
     A wide table is shuffled in groups of columns, and only the `BEAM` strongest groups are halved and tried
     again, so the number of trials grows with the logarithm of the width.
     """
-    n_rows = probe.shape[0]
-    before = list(predict_all(models, probe))
-    donors = rng.permutation(n_rows)
-    per_batch = max(1, BATCH_CELLS // max(probe.nnz if sparse.issparse(probe) else np.prod(probe.shape), 1))
 
-    def changes(groups: Sequence[tuple[int, ...]]) -> np.ndarray:
-        shuffled = stack([borrow(probe, group, donors) for group in groups])
-        moves = [
-            after.reshape(len(groups), n_rows, -1) - chances
-            for after, chances in zip(predict_all(models, shuffled), before, strict=True)
-        ]
-        return np.max([(move**2).sum(axis=2).mean(axis=1) / 2 for move in moves], axis=0)
+    def predict(X: Any) -> np.ndarray:
+        return np.stack(list(predict_all(models, X)), axis=1)
 
+    before, donors = predict(probe), rng.permutation(probe.shape[0])
     found: dict[tuple[int, ...], float] = {}
     untried = _split(candidates, 2 * BEAM)
     while untried:
-        batches = [untried[start : start + per_batch] for start in range(0, len(untried), per_batch)]
-        for groups in track(batches, "Finding influential columns", len(batches)):
-            found.update(zip(groups, changes(groups), strict=True))
+        groups = track(untried, "Finding influential columns", len(untried))
+        moves = predict_each(predict, (borrow(probe, list(group), donors) for group in groups)) - before
+        found.update(zip(untried, (moves**2).sum(axis=3).mean(axis=1).max(axis=1) / 2, strict=True))
         found = {
             group: found[group]
             for group in sorted(found, key=lambda g: -found[g])

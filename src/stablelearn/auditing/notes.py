@@ -1,23 +1,15 @@
 """What a reader should know about the data before trusting an audit."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from stablelearn.auditing.sample import Sample
+from stablelearn.output import listing
 
 FEW_SCORED, FEW_PER_CLASS, MANY_GAPS, MANY_COPIES = 300, 20, 0.3, 0.1
-
-
-def listed(names: Sequence[Any], most: int = 5) -> str:
-    """Quoted names for a sentence."""
-    words = [repr(str(name)) for name in names[:most]]
-    if len(names) > most:
-        words.append(f"{len(names) - most} more")
-    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
 
 
 def data_warnings(sample: Sample) -> Iterator[str]:
@@ -26,17 +18,17 @@ def data_warnings(sample: Sample) -> Iterator[str]:
         yield f"The audit ran on a random sample of {n_rows:,} of the {sample.n_given:,} rows."
     left_out = schema.left_out
     for reason in dict.fromkeys(left_out.values()):
-        yield f"Left out ({reason}): {listed([name for name in left_out if left_out[name] == reason])}."
+        yield f"Left out ({reason}): {listing([name for name in left_out if left_out[name] == reason])}."
     if n_scored < FEW_SCORED:
         yield f"Only {n_scored} rows could be held out for scoring, so small differences cannot be seen."
     rare = list(sample.classes[np.bincount(sample.codes, sample.held) < FEW_PER_CLASS])
     if rare and n_scored >= FEW_SCORED:
-        yield f"The scores say little about {listed(rare)}: under {FEW_PER_CLASS} held-out rows per class."
+        yield f"The scores say little about {listing(rare)}: under {FEW_PER_CLASS} held-out rows per class."
     if sparse.issparse(sample.encoded):
         return
     gappy = np.flatnonzero(schema.used & (np.isnan(sample.encoded).mean(axis=0) > MANY_GAPS))
     if gappy.size:
-        yield f"Over {MANY_GAPS:.0%} of the cells are empty in {listed([schema.names[j] for j in gappy])}."
+        yield f"Over {MANY_GAPS:.0%} of the cells are empty in {listing([schema.names[j] for j in gappy])}."
     if (copies := _excess_copies(sample.encoded[:, schema.used])) > MANY_COPIES:
         yield (
             f"{copies:.0%} of the rows repeat another row, beyond what independent columns would give. "

@@ -1,8 +1,6 @@
 """What an audit found, as tables; and the same as text, plain data and HTML."""
 
-import json
 import os
-import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stablelearn.auditing.scoring import SUMMARIES
-from stablelearn.output import printable, replacing
+from stablelearn.output import plain_data, printable, replacing, wrapped
 
 LINE_WIDTH = 100
 
@@ -104,19 +102,19 @@ class Audit:
             "effective_size": self.balance.effective_size,
             "columns": _records(self.balance.table.rename_axis("column")),
         }
-        return json.loads(json.dumps(plain, default=str), parse_constant=lambda _: None)
+        return plain_data(plain)
 
     def __repr__(self) -> str:
-        parts = [_wrap(self.verdict)]
+        parts = [wrapped(self.verdict, LINE_WIDTH)]
         if self.environment_scores is not None:
             parts.append(f"Real evidence: held-out environments\n{self._text_table(self.environment_scores)}")
         parts.append(f"What-if evidence: simulated shifts\n{self._text_table(self.scores)}")
         parts.append("Brier scores with 95% intervals; lower is better. * marks the model to use.")
         if self.fragile:
             roles = [f"{name} ({self.roles['role'][name]})" for name in self.fragile]
-            parts.append(_wrap(f"Fragile columns, worst first: {', '.join(roles)}"))
+            parts.append(wrapped(f"Fragile columns, worst first: {', '.join(roles)}", LINE_WIDTH))
         if self.warnings:
-            parts.append("\n".join(_wrap(f"Warning: {warning}") for warning in self.warnings))
+            parts.append("\n".join(wrapped(f"Warning: {warning}", LINE_WIDTH) for warning in self.warnings))
         return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
@@ -134,10 +132,6 @@ class Audit:
             for summary in SUMMARIES
         }
         return pd.DataFrame(cells, index=names).to_string(justify="left")
-
-
-def _wrap(text: str) -> str:
-    return textwrap.fill(printable(text), LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def _records(table: pd.DataFrame, under: str | None = None) -> list[dict]:

@@ -19,7 +19,7 @@ from stablelearn.auditing.candidates import (
 )
 from stablelearn.auditing.environments import environment_folds, environment_trials
 from stablelearn.auditing.influence import influential_columns
-from stablelearn.auditing.notes import data_warnings, listed
+from stablelearn.auditing.notes import data_warnings
 from stablelearn.auditing.result import Audit
 from stablelearn.auditing.sample import Sample
 from stablelearn.auditing.scoring import SUMMARIES, Evidence
@@ -29,9 +29,10 @@ from stablelearn.classifiers.crlr import CRLRClassifier
 from stablelearn.classifiers.crlvq import CRLVQClassifier, relevance_path
 from stablelearn.classifiers.stable import StableClassifier
 from stablelearn.exceptions import LeakageWarning, StableLearnWarning
+from stablelearn.output import listing
 from stablelearn.progress import watching
+from stablelearn.rearrange import take_columns, take_rows
 from stablelearn.roles import discover_roles
-from stablelearn.tables.rearrange import take_columns, take_rows
 
 PROBE_ROWS, RELEVANCE_ROWS, MAX_STRESSED = 300, 5_000, 24
 ROBUSTNESS = pd.Index([0, 0.25, 0.5, 0.75, 1], name="robustness")
@@ -116,7 +117,7 @@ def audit(
     if len(influential) == 1 and roles["role"].iloc[influential[0]] == "undecided":
         causes.add(roles.index[influential[0]])
         notes.append(
-            f"Only {listed(roles.index[influential])} moves the predictions, so it is taken for a cause."
+            f"Only {listing(roles.index[influential])} moves the predictions, so it is taken for a cause."
         )
     everything = stress(contestants, readable, sample, influential, causes, rng)
 

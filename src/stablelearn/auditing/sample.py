@@ -9,9 +9,10 @@ from scipy import sparse
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from stablelearn.arrays import dense
+from stablelearn.rearrange import take_rows
 from stablelearn.tables.columns import DATE
-from stablelearn.tables.rearrange import column_names, take_columns, take_rows
-from stablelearn.tables.schema import Schema, find_column
+from stablelearn.tables.names import split_environment
+from stablelearn.tables.schema import Schema
 from stablelearn.tables.targets import encode_labels
 from stablelearn.tables.training import as_table
 
@@ -33,13 +34,8 @@ class Sample:
 
     @classmethod
     def draw(cls, X: Any, y: Any, environment: Any, max_rows: int, rng: np.random.Generator) -> Self:
-        X = as_table(X)
+        X, environment = split_environment(as_table(X), environment)
         classes, codes = encode_labels(y)
-        if environment is not None and np.isscalar(environment):
-            position = find_column(column_names(X), environment)
-            environment = take_columns(X, [position])
-            environment = np.ravel(environment.toarray() if sparse.issparse(X) else environment.__array__())
-            X = take_columns(X, [j for j in range(X.shape[1]) if j != position])
         check_consistent_length(X, codes, environment)
         if min(len(codes), max_rows) < MIN_ROWS:
             limit = f"max_rows is {max_rows}" if max_rows < MIN_ROWS else f"the table has {len(codes)}"
@@ -75,8 +71,7 @@ class Sample:
         return take_rows(X, rows), self.labels[rows], sites if several else None
 
     def column(self, position: int) -> np.ndarray:
-        values = self.encoded[:, [position]]
-        return np.ravel(dense(values))
+        return np.ravel(dense(self.encoded[:, [position]]))
 
     def typed(self) -> Any:
         """The table with its text parsed, so that our models need not parse it again under every shift."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stablelearn.auditing.notes import listed
 from stablelearn.auditing.scoring import WORTHWHILE, Evidence
+from stablelearn.output import listing
 
 # Where a shift ruins every model, the least confident one wins by a little. That is no protection.
 MIN_SHARE_OF_HARM = 0.1
@@ -63,11 +63,11 @@ def judge(
 
     safer = choose(what_if, ordinary)[0]
     if chosen in ordinary and safer not in ordinary:
-        where = f" in {listed(fragile[:1])}" if fragile else ""
+        where = f" in {listing(fragile[:1])}" if fragile else ""
         sentences.append(f"If you expect a shift{where} that these environments lack, use the {safer} model.")
     elif fragile:
         subject = "column is" if len(fragile) == 1 else "columns are"
-        sentences.append(f"The most fragile {subject} {listed(fragile[:3])}.")
+        sentences.append(f"The most fragile {subject} {listing(fragile[:3])}.")
     return chosen, " ".join(sentences)
 
 

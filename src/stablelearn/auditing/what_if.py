@@ -11,8 +11,9 @@ from stablelearn.auditing.sample import Sample
 from stablelearn.auditing.scoring import WORTHWHILE, Evidence, Trial, row_losses
 from stablelearn.auditing.stress import BIAS_RATES, CUT, MISSING, TOGETHER, Link, Shift, shifts_of
 from stablelearn.progress import track
+from stablelearn.rearrange import borrow, take_rows
 from stablelearn.shifts import cut_loose, go_missing
-from stablelearn.tables.rearrange import borrow, column_names, take_rows
+from stablelearn.tables.names import column_names
 
 
 def stress(

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablelearn.arrays import beside, cast, class_indicators, dense, namespace, reciprocal, select
+from stablelearn.arrays import beside, cast, class_indicators, dense, namespace, reciprocal
 from stablelearn.balancing.objective import TreatedRows, covariance, square_of
 from stablelearn.balancing.treatments import unpack
 from stablelearn.blocks import Block
 from stablelearn.progress import track
+from stablelearn.rearrange import take_columns
 
 MIN_RIDGE = 0.02
 # Exponents are capped, so that float32 holds their squares. A step that nears the cap is too long.
@@ -114,7 +115,7 @@ def _control_sums(
     Z, weight = unpack(block.X, len(tilt), dtype), cast(block.weight * scale, dtype)
     exponent = Z @ beside(tilt, Z) - beside(offset, Z, dtype)
     # The lower cap keeps the products clear of subnormal numbers, which are slow.
-    odds = xp.exp(xp.clip(exponent, -MAX_EXPONENT, MAX_EXPONENT)) * (1 - dense(select(Z, at, axis=1)))
+    odds = xp.exp(xp.clip(exponent, -MAX_EXPONENT, MAX_EXPONENT)) * (1 - dense(take_columns(Z, at)))
     weights = odds * weight[:, None]
     sums = (
         Z.T @ weights,

@@ -112,7 +112,7 @@ class WeightSolver:
             is_short = abs(moved) <= tol**2 * self._step_size
             rise = trial.value - point.value
             if is_level := abs(rise) <= 200 * np.finfo(self.rows.dtype).eps * abs(point.value):
-                # Rounding hides so small a change in the values, but less so in the mean slope along the step.
+                # Rounding hides so small a change in the values more than in the mean slope along the step.
                 rise = step.moments @ (trial.residual + point.residual)
             if not rise <= 0:
                 # When even a short step down the gradient gains nothing, rounding is all that is left.

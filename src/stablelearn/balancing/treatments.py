@@ -6,17 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from stablelearn.arrays import (
-    beside,
-    cast,
-    class_indicators,
-    dense,
-    namespace,
-    reciprocal,
-    scale_rows,
-    select,
-)
+from stablelearn.arrays import beside, cast, class_indicators, dense, namespace, reciprocal, scale_rows
 from stablelearn.blocks import Block, Rows
+from stablelearn.rearrange import take_columns
 from stablelearn.tables.design import GAP, VALUE, Design
 
 MAX_TREATMENTS = 1024
@@ -64,7 +56,7 @@ class Treatments:
 
     def transform(self, X: Any) -> Any:
         """The treatments of encoded rows: booleans, or a sparse matrix if `X` is one."""
-        values = X if np.array_equal(self.source, np.arange(X.shape[1])) else select(X, self.source, axis=1)
+        values = X if np.array_equal(self.source, np.arange(X.shape[1])) else take_columns(X, self.source)
         if sparse.issparse(values):
             # Where zero is treated, the control side is marked. Equation 2 is the same either way.
             low, high = self.low[values.indices], self.high[values.indices]
@@ -121,7 +113,7 @@ def unpack(packed: Any, n_treatments: int, dtype: Any) -> Any:
 
 def _split_numbers(sample: Block, source: np.ndarray, mean: np.ndarray) -> Treatments:
     """Each number's lowest and highest third; or, where that would make too many treatments, its half."""
-    X = select(sample.X, source, axis=1)
+    X = take_columns(sample.X, source)
     for part in (1 / 3, 1 / 2):
         (top, below), (bottom, above) = (_lower_tails(sign * X, sample.weight, part) for sign in (1, -1))
         present = 1.0 if sparse.issparse(X) else sample.weight @ ~np.isnan(X) / sample.weight.sum()

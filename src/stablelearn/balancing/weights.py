@@ -1,12 +1,10 @@
 """Balancing weights alone, for any learner."""
 
 import warnings
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_scalar
 
 from stablelearn.balancing.alternation import FLATNESS, choose_penalties
 from stablelearn.balancing.objective import TreatedRows
@@ -15,6 +13,7 @@ from stablelearn.balancing.solver import WeightSolver
 from stablelearn.balancing.treatments import Treatments
 from stablelearn.blocks import Rows
 from stablelearn.exceptions import StableLearnWarning
+from stablelearn.parameters import check_number
 from stablelearn.tables.design import Design
 from stablelearn.tables.training import training_rows, unlabelled_rows
 
@@ -65,7 +64,7 @@ def balancing_weights(
     >>> round(float(balancing_weights(X, y).mean()), 6)
     1.0
     """
-    check_positive(flatness, "flatness")
+    check_number("flatness", flatness, positive=True)
     check_stopping(max_iter, tol)
     if y is None:
         (schema, rows), classes = unlabelled_rows(X, sample_weight), np.array(["all"])
@@ -90,15 +89,9 @@ def quick_weights(rows: Rows, schema: Any, n_classes: int, max_iter: int = 5) ->
     return rows.join(solver.weights(solver.rows.total_weight))
 
 
-def check_positive(value: Any, name: str, or_zero: bool = False) -> None:
-    check_scalar(value, name, Real, min_val=0, include_boundaries="left" if or_zero else "neither")
-    if not np.isfinite(value):
-        raise ValueError(f"{name} == {value}, must be finite.")
-
-
 def check_stopping(max_iter: int, tol: float) -> None:
-    check_scalar(max_iter, "max_iter", Integral, min_val=1)
-    check_positive(tol, "tol", or_zero=True)
+    check_number("max_iter", max_iter, 1, whole=True)
+    check_number("tol", tol)
 
 
 def warn_unless_converged(converged: bool, max_iter: int) -> None:

@@ -11,7 +11,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn.arrays import beside, is_dask, namespace, on_device, to_host
-from stablelearn.blocks import Rows, row_slices, stack_vectors, take
+from stablelearn.blocks import Rows, row_slices
+from stablelearn.rearrange import stack, take_rows
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.training import as_table, encode, training_rows
 
@@ -60,7 +61,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         runs = list(row_slices(encoded, self._expanded_width()))
         if len(runs) <= 1:
             return compute(encoded)
-        return stack_vectors(compute(take(encoded, rows)) for rows in runs)
+        return stack(compute(take_rows(encoded, rows)) for rows in runs)
 
     def _expanded_width(self) -> int:
         """The most columns that prediction makes of a row, if that is more than the table has."""

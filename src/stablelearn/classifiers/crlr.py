@@ -9,8 +9,9 @@ from stablelearn.balancing.report import Balance
 from stablelearn.balancing.solver import WeightSolver
 from stablelearn.balancing.treatments import Treatments
 from stablelearn.balancing.weights import check_stopping, warn_unless_converged
-from stablelearn.classifiers.linear import LinearClassifier, Penalty, number_or_auto
+from stablelearn.classifiers.linear import LinearClassifier, Penalty
 from stablelearn.exceptions import StableLearnWarning
+from stablelearn.parameters import check_number
 
 
 class CRLRClassifier(LinearClassifier):
@@ -108,10 +109,10 @@ class CRLRClassifier(LinearClassifier):
         sample_weight : array-like of shape (n_rows,), optional
             A weight of 2 counts as the row twice.
         """
-        balance = number_or_auto(self.balance_penalty, "balance_penalty")
-        weight = number_or_auto(self.weight_penalty, "weight_penalty", or_zero=False)
-        l2, l1 = number_or_auto(self.l2_penalty, "l2_penalty"), number_or_auto(self.l1_penalty, "l1_penalty")
-        total = number_or_auto(self.sum_penalty, "sum_penalty", or_zero=False)
+        balance = check_number("balance_penalty", self.balance_penalty, or_auto=True)
+        weight = check_number("weight_penalty", self.weight_penalty, positive=True, or_auto=True)
+        l1, l2 = self._elastic_net()
+        total = check_number("sum_penalty", self.sum_penalty, positive=True, or_auto=True)
         check_stopping(self.max_iter, self.tol)
 
         rows = self._training_rows(X, y, sample_weight)

@@ -3,18 +3,18 @@
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn.arrays import is_dask
 from stablelearn.blocks import Block, Rows
 from stablelearn.classifiers.base import TableClassifier
 from stablelearn.exceptions import StableLearnWarning
+from stablelearn.parameters import check_number, draw_seed
 from stablelearn.prototypes.learner import MOST_SPARSE_AXES, PrototypeModel, Settings, begin, extend, train
 from stablelearn.tables.design import VALUE
 from stablelearn.tables.targets import encode_labels
@@ -219,23 +219,21 @@ class CRLVQClassifier(TableClassifier):
         return model, sample
 
     def _settings(self) -> Settings:
-        _check_number("alpha", self.alpha, Real, 0)
-        for name, kind, least in [
-            ("prototype_rate", Real, 0),
-            ("relevance_rate", Real, 0),
-            ("epochs", Integral, 1),
-            ("warmup_epochs", Integral, 0),
-        ]:
-            if getattr(self, name) != "auto":
-                _check_number(name, getattr(self, name), kind, least, " or 'auto'")
+        check_number("alpha", self.alpha)
+        check_number("prototype_rate", self.prototype_rate, or_auto=True)
+        check_number("relevance_rate", self.relevance_rate, or_auto=True)
+        check_number("epochs", self.epochs, 1, whole=True, or_auto=True)
+        check_number("warmup_epochs", self.warmup_epochs, whole=True, or_auto=True)
         class_weight = None
         if self.class_weight != "balanced":
             if not isinstance(self.class_weight, Mapping | None):
                 raise ValueError(f"class_weight must be a mapping or 'balanced', not {self.class_weight!r}.")
-            class_weight = self._by_class("class_weight", self.class_weight or 1, Real, 0)
+            class_weight = self._by_class("class_weight", self.class_weight or 1)
         return Settings(
             self.alpha,
-            self._by_class("prototypes_per_class", self.prototypes_per_class, Integral, 1).astype(int),
+            self._by_class("prototypes_per_class", self.prototypes_per_class, least=1, whole=True).astype(
+                int
+            ),
             class_weight,
             self.prototype_rate,
             self.relevance_rate,
@@ -243,15 +241,14 @@ class CRLVQClassifier(TableClassifier):
             self.warmup_epochs,
             self.standardize,
             self.shuffle,
-            check_random_state(self.random_state).randint(2**31),
+            draw_seed(self.random_state),
         )
 
-    def _by_class(self, name: str, setting: Any, kind: type, least: int) -> np.ndarray:
+    def _by_class(self, name: str, setting: Any, **bounds: Any) -> np.ndarray:
         values = np.ones(len(self.classes_))
         given = setting if isinstance(setting, Mapping) else dict.fromkeys(self.classes_, setting)
         for label, value in given.items():
-            _check_number(name, value, kind, least)
-            values[self._code(name, label)] = value
+            values[self._code(name, label)] = check_number(name, value, **bounds)
         return values
 
     def _code(self, name: str, label: Hashable) -> int:
@@ -285,9 +282,3 @@ def relevance_path(
     return pd.DataFrame({alpha: model.importances_ for alpha, model in models.items()}).rename_axis(
         columns="alpha"
     )
-
-
-def _check_number(name: str, value: Any, kind: type, least: int, other: str = "") -> None:
-    if not (isinstance(value, kind) and least <= value < np.inf):  # type: ignore[operator]
-        what = "a whole number" if kind is Integral else "a number"
-        raise ValueError(f"{name} must be {what} of at least {least}{other}, not {value!r}.")

@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from stablelearn import limits
 from stablelearn.arrays import beside, cast, dense, is_dask, namespace, on_device, reciprocal
-from stablelearn.balancing.weights import check_positive
 from stablelearn.blocks import Block, Parts, Rows
 from stablelearn.classifiers.base import TableClassifier
 from stablelearn.logistic import Regression, probabilities, suits_newton
+from stablelearn.parameters import check_number
 from stablelearn.tables.design import GAP, MAX_INDICATORS, VALUE, Design
 
 Penalty = float | Literal["auto"]
@@ -26,20 +26,16 @@ FREE_COLUMNS = 20
 START_ROWS = 15_000
 
 
-def number_or_auto(value: Any, name: str, or_zero: bool = True) -> float | None:
-    """A checked penalty; None for "auto"."""
-    if isinstance(value, str):
-        if value != "auto":
-            raise ValueError(f'{name} must be a number or "auto", not {value!r}.')
-        return None
-    check_positive(value, name, or_zero)
-    return float(value)
-
-
 class LinearClassifier(TableClassifier):
     """A logistic model of a table's design columns."""
 
     _keeps_device = True
+
+    def _elastic_net(self) -> list[float | None]:
+        """The checked L1 and L2 penalties; None for "auto"."""
+        return [
+            check_number(name, getattr(self, name), or_auto=True) for name in ("l1_penalty", "l2_penalty")
+        ]
 
     def _fit_design(self, rows: Rows) -> Design:
         n_categories = max(int((self.schema_.n_levels > 2).sum()), 1)

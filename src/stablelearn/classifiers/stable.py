@@ -3,12 +3,10 @@
 import warnings
 from collections.abc import Callable, Hashable
 from functools import partial
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn.blocks import Block, Rows, sample_positions
@@ -20,10 +18,12 @@ from stablelearn.exceptions import StableLearnWarning
 from stablelearn.hedge.blend import fit_blend
 from stablelearn.hedge.custom import fit_own
 from stablelearn.hedge.mixture import fit_hedge
+from stablelearn.parameters import check_number, draw_seed
+from stablelearn.rearrange import take_rows
 from stablelearn.roles.environments import environment_codes
-from stablelearn.roles.findings import investigate, positions
-from stablelearn.roles.table import draw_seed, role_table
-from stablelearn.tables.rearrange import take_rows
+from stablelearn.roles.findings import investigate
+from stablelearn.roles.table import role_table
+from stablelearn.tables.names import find_columns, split_environment
 from stablelearn.tables.training import as_table, sample_vector
 
 # The learners see at most this many rows, and this many cells of a dense table. Roles come from every row.
@@ -89,16 +89,20 @@ class StableClassifier(TableClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, environment: Any = None) -> Self:
         """Fit to a raw table `X` and its labels `y`.
 
-        `environment` gives each row's site or period, if there is one. Links with the label that differ
-        between environments, or vanish within them, are then distrusted too.
+        `environment` gives each row's site or period, or names the column of `X` that does, which is then not
+        used to predict. Links with the label that differ between environments, or vanish within them, are
+        distrusted too.
         """
         self._checked_robustness()
+        X, environment = split_environment(X, environment)
         rows = self._training_rows(X, y, sample_weight)
         schema, seed = self.schema_, draw_seed(self.random_state)
         found = investigate(rows, schema, len(self.classes_), environment, self.stable, self.unstable, seed)
         sample, codes = self._learning_rows(rows, environment)
         learn = fit_blend if self.estimator is None else partial(fit_own, self.estimator)
-        self.hedge_ = fit_hedge(learn, sample, schema, found, positions(schema, self.unstable), codes, seed)
+        self.hedge_ = fit_hedge(
+            learn, sample, schema, found, find_columns(schema.names, self.unstable), codes, seed
+        )
         self.reference_ = Reference.of(found, rows.sample(MAX_ROWS))
         self.roles_ = role_table(found, schema)
         self.adaptation_: Any = None
@@ -121,10 +125,7 @@ class StableClassifier(TableClassifier):
         return sample, environment_codes(sample_vector(environment, rows.n_rows, size, "environment"))[at]
 
     def _checked_robustness(self) -> float:
-        check_scalar(self.robustness, "robustness", Real, min_val=0, max_val=1)
-        if np.isnan(self.robustness):
-            raise ValueError("robustness must be a number from 0 to 1, not NaN.")
-        return float(self.robustness)
+        return float(check_number("robustness", self.robustness, 0, 1))
 
     @property
     def trusted_(self) -> list[Hashable]:
@@ -155,7 +156,7 @@ class StableClassifier(TableClassifier):
         check_is_fitted(self)
         share, ignored = self.hedge_.share(self._checked_robustness()), np.zeros(0, dtype=int)
         if manipulated is not None:
-            ignored = self.reference_.spoiled_by(positions(self.schema_, manipulated))
+            ignored = self.reference_.spoiled_by(find_columns(self.schema_.names, manipulated))
         if self.adaptation_ is not None:
             ignored = np.union1d(ignored, self.adaptation_.ignored)
             share = share if self.adaptation_.share is None else self.adaptation_.share

@@ -1,20 +1,19 @@
 """The CRLR paper's baseline: select columns by their balanced effects, then fit logistic regression."""
 
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
-from sklearn.utils import check_scalar
 
 from stablelearn.arrays import reciprocal
 from stablelearn.balancing.effects import Effects, estimate_effects
 from stablelearn.balancing.objective import TreatedRows
 from stablelearn.balancing.treatments import Treatments
 from stablelearn.balancing.weights import check_stopping, warn_unless_converged
-from stablelearn.classifiers.linear import LinearClassifier, Penalty, number_or_auto, row_shares
+from stablelearn.classifiers.linear import LinearClassifier, Penalty, row_shares
+from stablelearn.parameters import check_number
 
 
 class TwoStepClassifier(LinearClassifier):
@@ -86,10 +85,10 @@ class TwoStepClassifier(LinearClassifier):
         sample_weight : array-like of shape (n_rows,), optional
             A weight of 2 counts as the row twice.
         """
-        check_scalar(self.significance, "significance", Real, min_val=0, max_val=1)
+        check_number("significance", self.significance, 0, 1)
         if self.max_features is not None:
-            check_scalar(self.max_features, "max_features", Integral, min_val=1)
-        l2, l1 = number_or_auto(self.l2_penalty, "l2_penalty"), number_or_auto(self.l1_penalty, "l1_penalty")
+            check_number("max_features", self.max_features, 1, whole=True)
+        l1, l2 = self._elastic_net()
         check_stopping(self.max_iter, self.tol)
 
         rows = self._training_rows(X, y, sample_weight)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import stablelearn
 from stablelearn.cli.options import AS_FOUND, Reading, Switch
-from stablelearn.cli.terminal import listing, say, say_json, say_table
+from stablelearn.cli.terminal import mention, say, say_json, say_table
 
 
 def check(model: Path, data: Path, /, *, json: Switch = False, reading: Reading = AS_FOUND) -> int:
@@ -37,7 +37,7 @@ def check(model: Path, data: Path, /, *, json: Switch = False, reading: Reading 
     say_table(["column", *fields], list(report[fields].itertuples(name=None)))
     say()
     if broken:
-        say(f"Broken: {listing([str(name) for name in broken])}. Refit, or use predict --adapt.")
+        say(f"Broken: {mention(broken)}. Refit, or use predict --adapt.")
     elif (report["status"] == "too few rows").any():
         say("There are too few rows to judge.")
     else:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import stablelearn
 from stablelearn.cli.options import Switch, check_destination
-from stablelearn.cli.terminal import listing, note, say, say_json, say_table
+from stablelearn.cli.terminal import mention, note, say, say_json, say_table
 from stablelearn.progress import track
 
 ROWS = 4000
@@ -70,7 +70,7 @@ def _say_story(errors: dict[str, list[float]], found: dict[str, list[str]]) -> N
     rows = list(zip(rates, *errors.values(), strict=True))
     say_table(["agreement", *errors], [*rows, ("worst", *map(max, errors.values()))])
     say()
-    say(f"From the training rows alone, the stable model found the causes {listing(found['cause'])}.")
-    say(f"It hedged against {listing(found['effect'])}. Adapting uses the new rows, not their labels.")
+    say(f"From the training rows alone, the stable model found the causes {mention(found['cause'])}.")
+    say(f"It hedged against {mention(found['effect'])}. Adapting uses the new rows, not their labels.")
     say()
     say("On your own data: stablelearn fit train.csv --target COLUMN --output my.model")

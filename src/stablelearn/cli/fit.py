@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import stablelearn
 from stablelearn.cli.options import AS_FOUND, Names, Reading, Switch, check_destination, named_columns
-from stablelearn.cli.terminal import listing, say, say_json, say_table
+from stablelearn.cli.terminal import mention, say, say_json, say_table
 from stablelearn.progress import track
 
 STRONGEST = 10
@@ -113,10 +113,8 @@ def fit(
 def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
     schema = model.schema_
     left_out = schema.left_out
-    importances = model.importances_.drop(list(left_out), errors="ignore")
-    importances = importances.sort_values(ascending=False, kind="stable")
-    columns = importances.rename("importance").to_frame()
-    columns["kind"] = [schema.kinds[schema.position(name)] for name in columns.index]
+    columns = model.importances_.to_frame("importance").assign(kind=schema.kinds)[schema.used]
+    columns = columns.sort_values("importance", ascending=False, kind="stable")
     if hasattr(model, "roles_"):
         columns = columns.join(model.roles_[["role", "confidence", "reason"]])
         columns["trusted"] = columns.index.isin(model.trusted_)
@@ -133,20 +131,19 @@ def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
 
 def _say_summary(summary: dict[str, Any]) -> None:
     columns = summary["columns"]
-    classes = listing([str(label) for label in summary["classes"]])
     say(
         f"Fitted {_CLASSIFIERS[summary['method']]} on {summary['rows']:,} rows and {len(columns):,} columns, "
-        f"to predict {summary['target']} ({classes})."
+        f"to predict {summary['target']} (classes {mention(summary['classes'])})."
     )
     if left_out := summary["left_out"]:
-        say(f"Left out: {listing([f'{name} ({reason})' for name, reason in left_out.items()])}.")
+        say(f"Left out: {mention([f'{name} ({reason})' for name, reason in left_out.items()])}.")
     say()
     if summary["method"] == "stable":
         fields = ["column", "importance", "role", "confidence", "reason"]
         say_table(fields, [[column[field] for field in fields] for column in columns])
-        if hedged := [str(c["column"]) for c in columns if not c["trusted"] and c["role"] != "irrelevant"]:
+        if hedged := [c["column"] for c in columns if not c["trusted"] and c["role"] != "irrelevant"]:
             say()
-            say(f"Hedged against: {listing(hedged)}.")
+            say(f"Hedged against: {mention(hedged)}.")
     else:
         rows = [[column["column"], column["importance"]] for column in columns]
         say_table(["strongest columns", "importance"], rows, STRONGEST)

@@ -10,7 +10,7 @@ import pandas as pd
 from stablelearn.cli.options import Reading, named_columns
 from stablelearn.tables.files import parquet_files, read_sample, read_table
 from stablelearn.tables.labels import one_spelling, read_labels
-from stablelearn.tables.schema import find_column
+from stablelearn.tables.names import find_column
 
 JUDGED_ROWS = 200_000
 PARTITIONS_AT_ONCE = 8

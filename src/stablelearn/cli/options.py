@@ -41,11 +41,11 @@ AS_FOUND = Reading()
 
 def named_columns(columns: Any, typed: Sequence[str]) -> list[Any]:
     """The columns that the user typed, one to a word or joined by commas, as the table spells them."""
-    from stablelearn.tables.schema import find_column
+    from stablelearn.tables.names import find_columns
 
     columns = list(columns)
     words = [part for word in typed for part in ([word] if word in columns else word.split(",")) if part]
-    return list(dict.fromkeys(columns[find_column(columns, word)] for word in words))
+    return list(dict.fromkeys(columns[j] for j in find_columns(columns, words)))
 
 
 def check_destination(output: Path | None, *inputs: Path) -> None:

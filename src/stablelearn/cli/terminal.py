@@ -3,19 +3,18 @@
 import json
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from stablelearn.output import printable
+from stablelearn.output import listing, plain_data, printable, wrapped
 
 MAX_WIDTH = 110
 MAX_LISTED = 20
 
 
 def say(text: str = "") -> None:
-    print(textwrap.fill(printable(text), _width(), break_long_words=False, break_on_hyphens=False))
+    print(wrapped(text, _width()))
 
 
 def note(text: str) -> None:
@@ -23,11 +22,7 @@ def note(text: str) -> None:
 
 
 def say_json(result: Any) -> None:
-    """Print strict JSON, in which a gap is null."""
-    loose = json.dumps(
-        result, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
-    )
-    print(json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2))
+    print(json.dumps(plain_data(result), indent=2))
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], limit: int = MAX_LISTED) -> None:
@@ -51,9 +46,8 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], limit: in
         say(f"... and {len(rows) - limit:,} more; --json lists them all.")
 
 
-def listing(items: Sequence[str]) -> str:
-    more = f" and {len(items) - MAX_LISTED:,} more" if len(items) > MAX_LISTED else ""
-    return ", ".join(items[:MAX_LISTED]) + more or "(none)"
+def mention(items: Iterable[Any]) -> str:
+    return listing(items, MAX_LISTED, quoted=False) or "(none)"
 
 
 def _cell(value: object) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from stablelearn.blocks import sample_positions
 from stablelearn.drift.compare import INTACT, MIN_ROWS, MISSING, compare
 from stablelearn.drift.redraw import Averaged, Redraw
 from stablelearn.drift.reference import Reference
-from stablelearn.hedge.importance import distance
+from stablelearn.hedge.importance import distance, predict_each
 from stablelearn.hedge.mixture import Hedge
-from stablelearn.tables.rearrange import stack
+from stablelearn.output import listing
 from stablelearn.tables.schema import Schema
 
 TOO_FEW_ROWS, NOT_CHECKED = "too few rows", "not checked"
@@ -78,9 +79,8 @@ def adaptation(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any)
     # Once one suspect has broken, the others have lost the benefit of the doubt.
     undecided = sway @ ~found.cleared > 0.3 * sway.sum() or sway @ found.broken > 0.1 * sway.sum()
     if ignored.size:
-        names = [repr(schema.names[j]) for j in ignored[np.argsort(-hedge.sway[0][ignored], kind="stable")]]
-        more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-        summary = f"Predicting without {', '.join(names[:8])}{more}, which broke in this batch."
+        names = [schema.names[j] for j in ignored[np.argsort(-hedge.sway[0][ignored], kind="stable")]]
+        summary = f"Predicting without {listing(names)}, which broke in this batch."
     elif undecided:
         summary = (
             "Nothing plainly broke, but this batch does not clear the suspect columns, so the hedge stays."
@@ -126,10 +126,9 @@ def _impacts(
     A broken column counts row by row. One that has moved is still informative, so only its net push counts.
     """
     X = encoded[sample_positions(encoded.shape[0], IMPACT_ROWS)]
-    versions = [V for j in columns for V in Redraw(reference, np.array([j]), IMPACT_DRAWS).versions(X)]
-    chances = hedge.ordinary.probabilities(stack([X, *versions]))
-    now = chances[: X.shape[0]]
-    without = chances[len(now) :].reshape(len(columns), IMPACT_DRAWS, *now.shape).mean(axis=1)
+    versions = (V for j in columns for V in Redraw(reference, np.array([j]), IMPACT_DRAWS).versions(X))
+    chances = predict_each(hedge.ordinary.probabilities, chain([X], versions))
+    now, without = chances[0], chances[1:].reshape(len(columns), IMPACT_DRAWS, *chances[0].shape).mean(axis=1)
     return np.where(
         broken, distance(without, now).mean(axis=1), distance(without.mean(axis=1), now.mean(axis=0))
     )

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from stablelearn.drift.reference import Reference
-from stablelearn.hedge.trust import with_columns
+from stablelearn.rearrange import overwrite
 from stablelearn.tables.design import VALUE
 
 DRAWS = 12
@@ -60,11 +60,11 @@ class Redraw:
         moments = self.reference.moments
         Z = moments.scores.transform(encoded) - moments.mean[: len(moments.scores.owner)]
         columns = np.r_[self.reference.columns[[step.position for step in self.steps]], self.uncovered]
-        values = np.full((len(Z), len(columns)), 0 if sparse.issparse(encoded) else np.nan, dtype=float)
+        values = np.full((len(Z), len(columns)), 0 if sparse.issparse(encoded) else np.nan, encoded.dtype)
         for quantiles in self.quantiles:
             for index, (step, quantile) in enumerate(zip(self.steps, quantiles, strict=True)):
                 values[:, index] = self._draw(step, quantile, Z)
-            yield with_columns(encoded, columns, values)
+            yield overwrite(encoded, columns, values)
 
     def _draw(self, step: _Step, quantile: float, Z: np.ndarray) -> np.ndarray:
         """One column's values at a quantile of their distribution. Its features in `Z` are set to match."""

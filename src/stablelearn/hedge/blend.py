@@ -9,12 +9,13 @@ from scipy import optimize, sparse
 from scipy.special import chdtri
 
 from stablelearn import limits
-from stablelearn.arrays import reciprocal, select
+from stablelearn.arrays import reciprocal
 from stablelearn.blocks import Block, Parts, split
 from stablelearn.hedge.folds import Fold, held_rows
 from stablelearn.hedge.view import VIEW_ROWS, View
 from stablelearn.logistic import ALWAYS_NEWTON, Regression, probabilities
 from stablelearn.progress import track
+from stablelearn.rearrange import take_columns
 from stablelearn.roles.scores import Levels
 from stablelearn.tables.design import MAX_INDICATORS, VALUE, Design
 from stablelearn.threads import idle_scipy_threads
@@ -163,7 +164,7 @@ def _penalty_scales(X: Any, design: Design) -> np.ndarray:
 
 
 def _tree_input(X: Any, columns: np.ndarray) -> Any:
-    return X if len(columns) == X.shape[1] else select(X, columns, axis=1)
+    return X if len(columns) == X.shape[1] else take_columns(X, columns)
 
 
 def _fit_trees(

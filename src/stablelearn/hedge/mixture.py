@@ -10,7 +10,7 @@ from stablelearn.balancing import quick_weights
 from stablelearn.blocks import Block, Rows
 from stablelearn.hedge.folds import held_rows, make_folds
 from stablelearn.hedge.importance import MAX_COLUMNS, sway
-from stablelearn.hedge.trust import SUSPECT, cut_loose, looseness, suspicion
+from stablelearn.hedge.trust import SUSPECT, looseness, shake, suspicion
 from stablelearn.roles.environments import independence_weights
 from stablelearn.roles.findings import Findings
 from stablelearn.roles.scores import Levels
@@ -108,7 +108,7 @@ def fit_hedge(
         )
     kept = np.flatnonzero(schema.used & (loose < 1))
     if kept.size:
-        shaken = Block(cut_loose(sample.X, partly, loose[partly], rng), sample.y, weight)
+        shaken = Block(shake(sample.X, partly, loose[partly], rng), sample.y, weight)
         trusted, on_trusted = fit(shaken, schema.n_levels, kept, folds, seed)
     else:
         trusted = ClassShares(class_shares)

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from stablelearn.arrays import dense
+from stablelearn.rearrange import overwrite
 from stablelearn.roles.findings import Findings
 
 # Above the first chance of breaking, a column is cut loose in that share of rows; above the second, in all.
@@ -45,20 +45,7 @@ def looseness(found: Findings) -> np.ndarray:
     return np.maximum.reduce([loose, 0.5 * (is_proxy & (found.dense < 0.5)), OCCASIONALLY * is_redundant])
 
 
-def with_columns(X: Any, columns: np.ndarray, values: np.ndarray) -> Any:
-    """A copy of an encoded matrix, with some columns replaced."""
-    if not sparse.issparse(X):
-        X = X.copy(order="K")
-        X[:, columns] = values
-        return X
-    placed = sparse.csr_array(
-        (np.ones(len(columns)), (np.arange(len(columns)), columns)), (len(columns), X.shape[1])
-    )
-    kept = X @ sparse.diags_array(1.0 - np.isin(np.arange(X.shape[1]), columns))
-    return sparse.csr_array(kept + sparse.csr_array(values) @ placed, dtype=X.dtype)
-
-
-def cut_loose(X: Any, columns: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> Any:
+def shake(X: Any, columns: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> Any:
     """`X` with each of `columns`, in its share of the rows, taken from another row."""
     if not columns.size:
         return X
@@ -66,4 +53,4 @@ def cut_loose(X: Any, columns: np.ndarray, shares: np.ndarray, rng: np.random.Ge
     for position, share in enumerate(shares):
         rows = np.flatnonzero(rng.random(len(values)) < share)
         values[rows, position] = values[rng.integers(len(values), size=len(rows)), position]
-    return with_columns(X, columns, values)
+    return overwrite(X, columns, values)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stablelearn.arrays import dense, select
+from stablelearn.arrays import dense
 from stablelearn.blocks import Block
+from stablelearn.rearrange import take_columns
 from stablelearn.roles.scores import Levels
 from stablelearn.tables.design import VALUE, Design
 
@@ -33,7 +34,7 @@ class View:
             if sparse.issparse(sample.X)
             else sample.take(slice(None, None, len(sample.y) // VIEW_ROWS + 1))
         )
-        part = part._replace(X=select(part.X, columns, axis=1))
+        part = part._replace(X=take_columns(part.X, columns))
         design = Design.fit(part, Levels(np.zeros(len(columns), dtype=int)))
         values = design.level == VALUE
         # Its size puts the columns in order and its sign turns them; it ties only for copies.
@@ -46,7 +47,7 @@ class View:
         return cls(columns[order], center[order], factor[order], n_levels[columns[order]])
 
     def transform(self, encoded: Any) -> Any:
-        part = select(encoded, self.columns, axis=1)
+        part = take_columns(encoded, self.columns)
         if sparse.issparse(part) and not self.center.any():
             scaled = (part.data * self.factor[part.indices]).astype(np.float32)
             return sparse.csr_matrix((scaled, part.indices, part.indptr), part.shape)

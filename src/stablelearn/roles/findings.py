@@ -1,6 +1,5 @@
 """Put the graph search, the direct tests, the environments and the user's knowledge together."""
 
-from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from stablelearn.roles.environments import ENVIRONMENT_ROWS, Environments, envir
 from stablelearn.roles.nodes import Nodes
 from stablelearn.roles.scores import Moments, sum_moments
 from stablelearn.roles.search import FORBIDDEN, Posterior, search
+from stablelearn.tables.names import find_columns
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.training import sample_vector
 
@@ -73,22 +73,10 @@ class Findings:
         return self.nodes.linked[-1, :-1]
 
 
-def positions(schema: Schema, names: Iterable[Hashable] | Hashable | None) -> np.ndarray:
-    """Where the columns that a user named are. One name may stand alone."""
-    if names is None:
-        names = []
-    listed = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    return np.array([schema.position(name) for name in listed], dtype=int)
-
-
 def investigate(
     rows: Rows, schema: Schema, n_classes: int, environment: Any, stable: Any, unstable: Any, seed: int
 ) -> Findings:
-    if isinstance(environment, str):
-        raise ValueError(
-            f"environment takes a value for each row: pass X[{environment!r}], and drop it from X."
-        )
-    held, loose = positions(schema, stable), positions(schema, unstable)
+    held, loose = find_columns(schema.names, stable), find_columns(schema.names, unstable)
     for j in np.intersect1d(held, loose):
         raise ValueError(f"Column {schema.names[j]!r} is named as both stable and unstable.")
     moments = sum_moments(rows, schema, n_classes, np.union1d(held, loose))

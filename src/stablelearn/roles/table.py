@@ -3,11 +3,13 @@
 from typing import Any
 
 import pandas as pd
-from sklearn.utils import check_random_state
 
+from stablelearn.output import listing
+from stablelearn.parameters import draw_seed
 from stablelearn.roles.claims import MIN_ROWS
 from stablelearn.roles.findings import Findings, investigate
 from stablelearn.roles.scores import MAX_SEARCHED
+from stablelearn.tables.names import split_environment
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.training import training_rows
 
@@ -36,8 +38,9 @@ def discover_roles(
         Its labels.
     sample_weight : array-like of shape (n_rows,), optional
         The rows' weights. Only their ratios count.
-    environment : array-like of shape (n_rows,), optional
+    environment : array-like of shape (n_rows,) or column name, optional
         Each row's site or period. A link with the label that differs between them is not a cause's.
+        A column named here gets no role.
     stable, unstable : list of column names, optional
         Columns known to be causes, and columns known to follow from the label or to be open to manipulation.
         They override the search and orient the other columns.
@@ -59,13 +62,10 @@ def discover_roles(
     >>> sorted(roles.index[roles["role"] == "cause"])
     ['Genetics', 'Smoking']
     """
+    X, environment = split_environment(X, environment)
     schema, classes, rows = training_rows(X, y, sample_weight)
     findings = investigate(rows, schema, len(classes), environment, stable, unstable, draw_seed(random_state))
     return role_table(findings, schema)
-
-
-def draw_seed(random_state: Any) -> int:
-    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def role_table(findings: Findings, schema: Schema) -> pd.DataFrame:
@@ -77,7 +77,7 @@ def role_table(findings: Findings, schema: Schema) -> pd.DataFrame:
         unsearched if used else ("irrelevant", 1.0, f"Left out: {kind}.")
         for used, kind in zip(schema.used, schema.kinds, strict=True)
     ]
-    summed = ", ".join(repr(schema.names[j]) for j in findings.columns[findings.summed])
+    summed = listing(schema.names[j] for j in findings.columns[findings.summed])
     for position, j in enumerate(findings.columns):
         rows[j] = _verdict(findings, position, summed)
     index = pd.Index(schema.names, tupleize_cols=False)

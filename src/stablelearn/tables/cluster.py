@@ -16,8 +16,8 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 from scipy import sparse
 
-from stablelearn.blocks import Block, Parts, Rows, add_up, sample_positions, split, stack_vectors
-from stablelearn.tables.rearrange import stack, take_rows
+from stablelearn.blocks import Block, Parts, Rows, add_up, sample_positions, split
+from stablelearn.rearrange import stack
 
 SUMS_PER_TASK = 8
 # A worker maps fresh memory for every array, which costs least when it is large enough for huge pages.
@@ -51,9 +51,9 @@ def fetch_rows(partitions: list[Delayed], lengths: np.ndarray, positions: np.nda
     return list(dask.compute(*pieces))
 
 
-def fetch_table(partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray) -> Any:
-    """The rows at sorted `positions` of a partitioned table or vector, in memory."""
-    return stack(fetch_rows(partitions, lengths, positions, take_rows))
+def fetch_block(partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray) -> Block:
+    """The rows at sorted `positions` of delayed blocks, in memory."""
+    return Block(*map(stack, zip(*fetch_rows(partitions, lengths, positions, Block.take), strict=True)))
 
 
 class ClusterParts(Parts):
@@ -100,15 +100,14 @@ class ClusterRows(Rows):
         return self.parts().sum(summarize, *args)
 
     def join(self, vectors: Parts) -> Any:
-        pieces = zip(vectors._each_partition(stack_vectors), self._lengths.tolist(), strict=True)
+        pieces = zip(vectors._each_partition(stack), self._lengths.tolist(), strict=True)
         return da.concatenate([da.from_delayed(piece, (length,), float) for piece, length in pieces])
 
     def sample(self, size: int) -> Block:
         positions, n_held = sample_positions(self.n_rows, size), len(self._overview.y)
         if len(positions) <= n_held:
             return self._overview.take(np.searchsorted(sample_positions(self.n_rows, n_held), positions))
-        pieces = fetch_rows(self._partitions, self._lengths, positions, Block.take)
-        return Block(*map(stack, zip(*pieces, strict=True)))
+        return fetch_block(self._partitions, self._lengths, positions)
 
     def overview(self) -> Block:
         return self._overview

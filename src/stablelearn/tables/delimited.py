@@ -43,7 +43,7 @@ def delimited_batches(
     header = layout.find_header(rows)
     width = len(rows[header])
     body = rows[header + 1 :] + list(islice(reader, _HEAD_CELLS // width))
-    names = layout.column_names(rows[header], body)
+    names = layout.header_names(rows[header], body)
     doubtful: set[int] = set()
     if decimal is None:
         # Between commas a point is a decimal point, unless some column proves otherwise.

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stablelearn.arrays import beside, cast, dense, namespace, reciprocal, select
+from stablelearn.arrays import beside, cast, dense, namespace, reciprocal
 from stablelearn.blocks import Block, Rows
+from stablelearn.rearrange import stack, take_columns, take_rows
 
 MAX_INDICATORS = 32
 VALUE, GAP = -1, -2
@@ -76,10 +77,10 @@ class Design:
         numbers, marks = np.flatnonzero(self.level == VALUE), np.flatnonzero(self.level != VALUE)
         # Built as rows and then transposed, so that each reordering moves whole runs of memory.
         pieces = [
-            self._numbers(select(X, self.source[numbers], axis=1), numbers, dtype).T,
+            self._numbers(take_columns(X, self.source[numbers]), numbers, dtype).T,
             self._indicators(X, marks, dtype),
         ]
-        return select(namespace(X).concat(pieces, axis=0), np.argsort(np.r_[numbers, marks]), axis=0).T
+        return take_rows(stack(pieces), np.argsort(np.r_[numbers, marks])).T
 
     def _numbers(self, values: Any, columns: Any, dtype: Any) -> Any:
         xp = namespace(values)
@@ -92,12 +93,11 @@ class Design:
     def _indicators(self, X: Any, columns: np.ndarray, dtype: Any) -> Any:
         xp = namespace(X)
         sources, position = np.unique(self.source[columns], return_inverse=True)
-        cells = select(X.T, sources, axis=0)
+        cells = take_rows(X.T, sources)
         is_coded = np.bincount(position, self.level[columns] != GAP) > 0
         codes = xp.where(xp.isnan(cells), GAP, xp.where(beside(is_coded, X)[:, None], cells, VALUE))
         marked = (
-            select(cast(codes, np.int32), position, axis=0)
-            == beside(self.level[columns], X, np.int32)[:, None]
+            take_rows(cast(codes, np.int32), position) == beside(self.level[columns], X, np.int32)[:, None]
         )
         Z = cast(marked, dtype)
         Z -= beside(self.center[columns], X, dtype)[:, None]

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from stablelearn.output import listing
 from stablelearn.progress import track
 from stablelearn.tables import layout
 from stablelearn.tables.cells import fold, is_local_date, read_dates
@@ -192,7 +193,7 @@ def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
     try:
         book = fastexcel.read_excel(path)
         if sheet is not None and sheet not in book.sheet_names:
-            raise ValueError(f"it has no sheet {sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
+            raise ValueError(f"it has no sheet {sheet!r}, only {listing(book.sheet_names, 30)}")
         tops = (
             book.load_sheet(name, header_row=None, skip_rows=0, n_rows=layout.TOP_ROWS, dtypes="string")
             for name in ([sheet] if sheet else book.sheet_names)
@@ -205,7 +206,7 @@ def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
         with _connect() as connection:
             rows = [[cell or "" for cell in row] for row in connection.from_arrow(top).fetchall()]
             header = layout.find_header(rows)
-            names = layout.column_names(rows[header], rows[header + 1 :])
+            names = layout.header_names(rows[header], rows[header + 1 :])
             body = book.load_sheet(top.name, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
             table = connection.from_arrow(body).df()
     except fastexcel.FastExcelError as error:

@@ -41,7 +41,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
     return complete if np.isnan(read_numbers(rows[complete]).values).all() else wide[0]
 
 
-def column_names(header: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[int, str]:
+def header_names(header: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[int, str]:
     """Names by position, for each column that has a name or holds something."""
     names = {}
     for j, cell in enumerate(header):

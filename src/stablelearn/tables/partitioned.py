@@ -13,8 +13,8 @@ from dask.delayed import Delayed, delayed
 from stablelearn import limits
 from stablelearn.arrays import is_dask, to_host
 from stablelearn.blocks import Block, overview_size, sample_positions
-from stablelearn.tables.cluster import ClusterRows, call_on_each, fetch_rows, fetch_table
-from stablelearn.tables.rearrange import stack, take_rows
+from stablelearn.rearrange import stack, take_rows
+from stablelearn.tables.cluster import ClusterRows, call_on_each, fetch_block, fetch_rows
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.targets import as_labels, as_weights, encode_labels, refuse_no_weight
 from stablelearn.tables.training import as_table, infer_schema
@@ -45,7 +45,7 @@ def partitioned_rows(
 
     positions = sample_positions(int(lengths.sum()), overview_size(X.shape[1]))
     raw = [delayed(Block)(*parts) for parts in zip(tables, codes, weights, strict=True)]
-    table, *vectors = map(stack, zip(*fetch_rows(raw, lengths, positions, _take_raw), strict=True))
+    table, *vectors = fetch_block(raw, lengths, positions)
     table = as_table(table)
     schema = schema or infer_schema(table)
     overview = Block(schema.encode(table), *vectors)
@@ -58,7 +58,7 @@ def partitioned_rows(
 
 def sample_partitioned(values: Any, n_rows: int, size: int, name: str) -> np.ndarray:
     """The entries of a Dask vector at `sample_positions(n_rows, size)`."""
-    return fetch_table(*_vector(values, n_rows, name), sample_positions(n_rows, size))
+    return stack(fetch_rows(*_vector(values, n_rows, name), sample_positions(n_rows, size), take_rows))
 
 
 def map_partitions(X: Any, compute: Callable[[Any], np.ndarray]) -> da.Array:
@@ -133,10 +133,6 @@ def _distinct(labels: np.ndarray) -> np.ndarray:
 
 def _codes(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return encode_labels(labels, classes)[1]
-
-
-def _take_raw(raw: Block, rows: np.ndarray) -> Block:
-    return Block(*(take_rows(part, rows) for part in raw))
 
 
 def _encode(schema: Schema, raw: Block, start: int) -> Block:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stablelearn.output import listing
 from stablelearn.tables.cells import GAPS, decimal_mark, fold
 from stablelearn.tables.columns import (
     CONSTANT,
@@ -102,10 +103,6 @@ class Schema:
         """A column's levels as the user spelled them, in the order of their codes."""
         return self.details[position].levels if position in self.details else ()
 
-    def position(self, name: Hashable) -> int:
-        """Where a column is, whatever the case and spacing of `name`."""
-        return find_column(self.names, name)
-
     def absent(self, X: Any) -> np.ndarray:
         """Whether each column is needed, yet missing from a new table."""
         if not (self.by_name and nw.dependencies.is_into_dataframe(X)):
@@ -141,9 +138,8 @@ class Schema:
         frame = _as_frame(X)
         source = self._locate(frame.columns.tolist()) if by_name else np.arange(len(self.names))
         if (missing := np.flatnonzero(self.used & (source < 0) & np.logical_not(absent_ok))).size:
-            listed = ", ".join(repr(self.names[j]) for j in missing[:10])
-            more = f" and {missing.size - 10} more" if missing.size > 10 else ""
-            raise ValueError(f"The model needs columns that the table is missing: {listed}{more}.")
+            names = listing(self.names[j] for j in missing)
+            raise ValueError(f"The model needs columns that the table is missing: {names}.")
         return self._refuse_infinity(self._encode_frame(frame, source), frame.index)
 
     @cached_property
@@ -210,18 +206,6 @@ class Schema:
                 )
             return np.where(self.used, encoded, np.nan)
         return encoded
-
-
-def find_column(names: Any, wanted: Hashable) -> int:
-    """The position of the column that a user means, whatever its case and spacing."""
-    names = list(names)
-    if wanted in names:
-        return names.index(wanted)
-    found = [j for j, name in enumerate(names) if fold(name) == fold(wanted)]
-    if len(found) == 1:
-        return found[0]
-    listed = ", ".join(repr(name) for name in names[:30]) + (", ..." if len(names) > 30 else "")
-    raise ValueError(f"There is no column {wanted!r}. The columns are {listed}.")
 
 
 def _positions(names: list[Any]) -> dict[Hashable, list[int]]:

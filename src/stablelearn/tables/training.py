@@ -10,13 +10,11 @@ from sklearn.utils import check_array, check_consistent_length
 
 from stablelearn import limits
 from stablelearn.arrays import beside, cast, dense, is_dask, namespace, on_device, to_host
-from stablelearn.blocks import Block, Rows, overview_size, sample_positions, take
+from stablelearn.blocks import Block, Rows, overview_size, sample_positions
 from stablelearn.exceptions import LeakageWarning
-from stablelearn.tables.rearrange import take_rows
+from stablelearn.rearrange import take_rows
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.targets import check_weights, encode_labels
-
-__all__ = ["as_table", "check_weights", "encode_labels", "sample_vector", "training_rows", "unlabelled_rows"]
 
 LEAKAGE_ROWS = 2_000
 
@@ -123,7 +121,7 @@ def _local_rows(X: Any, codes: np.ndarray, sample_weight: Any, schema: Schema | 
         if sparse.issparse(X) or len(codes) <= size:
             overview = X
         else:
-            overview = (take if on_device(X) else take_rows)(X, sample_positions(len(codes), size))
+            overview = take_rows(X, sample_positions(len(codes), size))
         schema = infer_schema(to_host(overview))
     return schema, Rows(Block(encode(X, schema), beside(codes, X), beside(weight, X)))
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from stablelearn.arrays import dense, select
+from stablelearn.arrays import dense
 from stablelearn.blocks import row_slices
+from stablelearn.rearrange import take_columns
 
 # Bits of LightGBM's `decision_type`.
 _BY_LEVEL, _GAPS_GO_LEFT, _SAW_GAPS = 1, 2, 8
@@ -71,7 +72,7 @@ class Trees:
         arrays = self.splits, self.thresholds[X.dtype.name], self.level_bits, self.first_splits, self.leaves
         parts = [np.zeros((self.n_outputs, 0))]
         for rows in row_slices(X, len(self.columns)):
-            cells = np.ascontiguousarray(dense(select(X[rows], self.columns, axis=1)))
+            cells = np.ascontiguousarray(dense(take_columns(X[rows], self.columns)))
             parts.append(margins := np.zeros((self.n_outputs, len(cells))))
             add_leaves(cells, *arrays, margins)
         return np.hstack(parts).T

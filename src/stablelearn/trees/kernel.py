@@ -20,7 +20,7 @@ def add_leaves(
     leaves: np.ndarray,
     margins: np.ndarray,
 ) -> None:
-    """Add the leaf that each row reaches in tree t to `margins[t % n_outputs]`. See `Trees` for the arrays."""
+    """Add the leaf that each row reaches in tree t to `margins[t % n_outputs]`. `Trees` has the layout."""
     tile, at = np.empty((X.shape[1], _TILE_ROWS), X.dtype), np.empty(_TILE_ROWS, np.int32)
     for start in range(0, len(X), _TILE_ROWS):
         n_rows = min(_TILE_ROWS, len(X) - start)

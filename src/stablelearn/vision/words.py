@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +9,11 @@ import pandas as pd
 from joblib import Parallel, delayed
 from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from stablelearn.parameters import check_number
 from stablelearn.progress import track
 from stablelearn.vision.images import as_images, load
 
@@ -95,8 +95,8 @@ class VisualWords(TransformerMixin, BaseEstimator):
         """Fit the codebook, and return the descriptors of the images that were read for it, by position."""
         from sklearn.cluster import MiniBatchKMeans
 
-        check_scalar(self.n_words, "n_words", Integral, min_val=1)
-        check_scalar(self.max_side, "max_side", Integral, min_val=16)
+        check_number("n_words", self.n_words, 1, whole=True)
+        check_number("max_side", self.max_side, 16, whole=True)
         rng = check_random_state(self.random_state)
         chosen = rng.permutation(len(images))[:CODEBOOK_IMAGES].tolist()
         found = self._each(lambda i: _sift(images[i], self.max_side)[1], chosen, "Finding visual words")

@@ -3,7 +3,7 @@
 Each function returns the kind of table that it was given, and leaves its input as it was.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import narwhals as nw
@@ -11,47 +11,44 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-
-def column_names(X: Any) -> list:
-    """A frame's column names; a matrix's positions."""
-    return list(X.columns) if hasattr(X, "columns") else list(range(X.shape[1]))
+from stablelearn.arrays import beside, namespace, on_device
 
 
-def column_positions(X: Any, columns: Any) -> list[int]:
-    """The positions of one named column, or of a list of them."""
-    position = {name: j for j, name in enumerate(column_names(X))}
-    names = [columns] if np.isscalar(columns) else list(columns)
-    for name in names:
-        if name not in position:
-            raise ValueError(f"The table has no column {name!r}.")
-    return [position[name] for name in names]
-
-
-def take_rows(X: Any, rows: np.ndarray) -> Any:
+def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.iloc[rows]
+    if on_device(X):
+        return X[rows, ...] if isinstance(rows, slice) else namespace(X).take(X, beside(rows, X), axis=0)
     return X[rows] if hasattr(X, "shape") else np.asarray(X)[rows]
 
 
-def take_columns(X: Any, positions: Sequence[int]) -> Any:
-    return X.iloc[:, list(positions)] if isinstance(X, pd.DataFrame) else X[:, list(positions)]
+def take_columns(X: Any, positions: Any) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[:, positions]
+    if on_device(X):
+        return namespace(X).take(X, beside(positions, X), axis=1)
+    # `take` keeps an array's rows contiguous, and indexing its columns.
+    return (
+        X.take(positions, axis=1) if isinstance(X, np.ndarray) and X.flags.c_contiguous else X[:, positions]
+    )
 
 
-def stack(tables: Sequence[Any]) -> Any:
+def stack(tables: Iterable[Any]) -> Any:
     """One table's rows below another's."""
+    tables = list(tables)
     if isinstance(tables[0], pd.DataFrame):
         return pd.concat(tables, ignore_index=True)
-    if isinstance(tables[0], np.ndarray):
-        return np.concatenate(tables)
     if sparse.issparse(tables[0]):
         return sparse.vstack(tables, format="csr")
-    return nw.concat([nw.from_native(table, eager_only=True) for table in tables]).to_native()
+    if hasattr(tables[0], "columns"):
+        return nw.concat([nw.from_native(table, eager_only=True) for table in tables]).to_native()
+    return namespace(tables[0]).concat(tables, axis=0)
 
 
-def borrow(X: Any, positions: Sequence[int], donors: np.ndarray, rows: np.ndarray | None = None) -> Any:
+def borrow(X: Any, positions: Any, donors: np.ndarray, rows: np.ndarray | None = None) -> Any:
     """Give row i the values of row `donors[i]` in some columns. With `rows`, row i is `rows[i]` of `X`."""
     borrowed = take_rows(take_columns(X, positions), donors)
-    return _overwrite(X if rows is None else take_rows(X, rows), positions, borrowed)
+    return overwrite(X if rows is None else take_rows(X, rows), positions, borrowed)
 
 
 def fill(X: Any, position: int, value: Any) -> Any:
@@ -66,16 +63,17 @@ def fill(X: Any, position: int, value: Any) -> Any:
         else:
             known = isinstance(old.dtype, pd.CategoricalDtype) and value in old.cat.categories
             new = pd.Series(value, old.index, old.dtype if known else None, old.name)
-        return _overwrite(X, [position], new.to_frame())
+        return overwrite(X, [position], new.to_frame())
     if hasattr(X, "columns"):
         frame = nw.from_native(X, eager_only=True)
         name = frame.columns[position]
         dtype = frame.schema[name] if value is None or isinstance(value, str) else None
         return frame.with_columns(nw.lit(value, dtype).alias(name)).to_native()
-    return _overwrite(X, [position], np.full((n_rows, 1), np.nan if value is None else value))
+    return overwrite(X, [position], np.full((n_rows, 1), np.nan if value is None else value))
 
 
-def _overwrite(X: Any, positions: Sequence[int], new: Any) -> Any:
+def overwrite(X: Any, positions: Any, new: Any) -> Any:
+    """Replace some columns with those of `new`: a table of the same kind, or an array if `X` is a matrix."""
     if hasattr(X, "columns") and not isinstance(X, pd.DataFrame):
         columns = nw.from_native(new, eager_only=True).iter_columns()
         return nw.from_native(X, eager_only=True).with_columns(*columns).to_native()
