@@ -22,7 +22,7 @@ def our_imbalance(Z, weights, source=None, floor=1e-12):
 
 def treatments_of(X, sample_weight=None, keep_rare=True):
     schema, rows = unlabelled_rows(X, sample_weight)
-    found = treatments.Treatments.fit(rows, Design.fit(rows.whole, schema), keep_rare)
+    found = treatments.Treatments.fit(rows, Design.fit(rows.whole, schema.n_levels, schema.used), keep_rare)
     return found.source.tolist(), found.transform(rows.whole.X)
 
 
@@ -138,7 +138,7 @@ def test_screening_keeps_the_columns_that_matter(monkeypatch, labelled):
 def test_a_few_steps_get_most_of_the_way():
     Z, y = correlated_flags(2000, 12)
     schema, _, rows = training_rows(Z, y)
-    weights = quick_weights(rows, schema, 2)
+    weights = quick_weights(rows, schema.n_levels, 2)
     assert weights[y == 1].mean() == pytest.approx(1)
     assert equation_2(Z, weights) < equation_2(Z, np.ones(2000)) / 3
 

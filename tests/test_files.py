@@ -173,3 +173,11 @@ def test_written_cells_stay_text():
     assert names == ("'=name", "'=1+1", "'@x", "'-2+3", "' =A1", *cells[4:-1], "")
     assert float(numbers[1]) == 1 / 3
     assert '"a;=1"' in text
+
+
+def test_reading_options_are_checked(tmp_path):
+    (path := tmp_path / "table.csv").write_text("id,x\n007,1\n008,2\n")
+    assert read_table(path, verbatim="id")["id"].tolist() == ["007", "008"]
+    for option, value in (("decimal", ","), ("date_order", "dayfirst")):
+        with pytest.raises(ValueError, match=f"{option} must be"):
+            read_table(path, **{option: value})

@@ -172,7 +172,7 @@ def test_truncated_foreign_newer_and_oversized_files_each_say_so(saved, tmp_path
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=cause):
             load(tmp_path / name)
-    monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
+    monkeypatch.setattr(model_file.archive, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="past the limit"):
         load(saved)
 

@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from stablelearn import StableClassifier, datasets, shifts
+from stablelearn.hedge import importance
 from stablelearn.hedge.mixture import mix
 
 FOLDS = "Repeating a row can put copies of it on both sides of a validation fold; weighting it cannot."
@@ -152,3 +153,40 @@ def test_the_seed_decides_the_model():
     first, again, other = (StableClassifier(random_state=s).fit(X, y).predict_proba(X) for s in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_the_environment_may_be_named_and_is_then_no_feature():
+    X, y, _ = datasets.make_lucas(1500, random_state=0)
+    site = np.arange(len(y)) % 3
+    by_values = StableClassifier().fit(X, y, environment=site)
+    by_name = StableClassifier().fit(X.assign(site=site), y, environment="site")
+    pd.testing.assert_frame_equal(by_name.roles_, by_values.roles_)
+    np.testing.assert_array_equal(by_name.predict_proba(X.assign(site=9)), by_values.predict_proba(X))
+    with pytest.raises(ValueError, match="no column names"):
+        StableClassifier().fit(X.to_numpy(), y, environment="site")
+
+
+def test_a_refit_that_fails_leaves_no_mixture_of_two_models():
+    X, y, _ = datasets.make_lucas(500, random_state=0)
+    model = StableClassifier(unstable=["Coughing"]).fit(X, y)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="one class"):
+        model.fit(X, 0 * y)
+    np.testing.assert_array_equal(model.predict_proba(X), before)
+    renamed = X.rename(columns={"Coughing": "Cough"}).iloc[:, ::-1]
+    with pytest.raises(ValueError, match="no column 'Coughing'"):
+        model.fit(renamed, y)
+    with pytest.raises(ValueError, match="not fitted"):
+        model.predict_proba(renamed)
+
+
+def test_many_versions_of_a_table_are_never_held_at_once(monkeypatch):
+    monkeypatch.setattr(importance, "BATCH_CELLS", 30)
+    tables, heights = np.arange(7 * 12.0).reshape(7, 4, 3), []
+
+    def predict(X):
+        heights.append(len(X))
+        return X[:, :2]
+
+    np.testing.assert_array_equal(importance.predict_each(predict, tables), tables[..., :2])
+    assert heights == [12, 12, 4]

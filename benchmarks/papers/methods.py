@@ -28,12 +28,14 @@ class Table(NamedTuple):
 class Encoded(TableClassifier):
     """A scikit-learn classifier on the same standardised, one-hot columns that our linear models see."""
 
+    _last_fitted = "estimator_"
+
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
     def fit(self, X: Any, y: Any) -> "Encoded":
         rows = self._training_rows(X, y).whole
-        self.design_ = Design.fit(rows, self.schema_)
+        self.design_ = Design.fit(rows, self.schema_.n_levels, self.schema_.used)
         self.estimator_ = clone(self.estimator).fit(self.design_.transform(rows.X), rows.y)
         return self
 

@@ -15,6 +15,7 @@ from stablelearn import CRLRClassifier, TwoStepClassifier, balancing_weights
 from stablelearn.balancing.alternation import FLATNESS
 from stablelearn.balancing.effects import MIN_RIDGE
 from stablelearn.balancing.weights import default_solver
+from stablelearn.tables.design import Design
 from stablelearn.tables.training import training_rows
 
 UNIT = "one unit of matrix products"
@@ -51,7 +52,7 @@ def size_of(X: np.ndarray) -> str:
 
 def evaluation(X: np.ndarray, y: np.ndarray) -> Comparison:
     schema, _, rows = training_rows(X, y)
-    solver = default_solver(rows, schema, 2, FLATNESS, 1e-3)
+    solver = default_solver(rows, Design.fit(rows.whole, schema.n_levels), 2, FLATNESS, 1e-3)
     solver.solve(None, 2, 1e-3)
     form = solver.current.form
     solver.solve(None, 3, 1e-3)

@@ -62,6 +62,12 @@ def scale_rows(X: Any, factors: Any) -> Any:
     return X * factors[:, None]
 
 
+def scale_sparse_columns(X: Any, factors: np.ndarray, dtype: Any) -> Any:
+    """Each column of a CSR matrix times its factor."""
+    scaled = (X.data * factors[X.indices]).astype(dtype, copy=False)
+    return sparse.csr_array((scaled, X.indices, X.indptr), X.shape)
+
+
 def row_dots(X: Any, other: Any) -> Any:
     """The dot product of each row of `X` with the same row of a dense matrix."""
     if sparse.issparse(X):
@@ -83,3 +89,8 @@ def sum_by_class(values: Any, codes: Any, n_classes: int) -> Any:
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """1 / values where they are positive, and 0 elsewhere."""
     return np.divide(1, values, out=np.zeros(np.shape(values)), where=values > 0)
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """The number of equally weighted rows that would be as informative: (sum w)**2 / sum(w**2)."""
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import Bounds, minimize
 
 from stablelearn.arrays import beside, class_indicators, namespace
@@ -110,7 +111,29 @@ class Regression:
         return Coefficients(positive - negative, result.status != 1)
 
 
-def probabilities(margins: Any) -> tuple[Any, Any]:
+def count_outputs(n_classes: int) -> int:
+    return 1 if n_classes == 2 else n_classes
+
+
+def with_intercept(Z: Any) -> Any:
+    """`Z` with a last column of ones."""
+    ones = beside(np.ones((Z.shape[0], 1)), Z)
+    if sparse.issparse(Z):
+        return sparse.hstack([Z, sparse.csr_array(ones)], "csr")
+    return namespace(Z).concat([Z, ones], axis=1)
+
+
+def probabilities(margins: Any) -> Any:
+    """Each row's probability of each class, from margins of shape (n_rows, n_outputs)."""
+    return _softmax(margins.T)[0].T
+
+
+def log_loss(margins: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
+    """The weighted mean loss of margins of shape (n_rows, n_outputs)."""
+    return -np.average(_softmax(margins.T)[1][y, np.arange(len(y))], weights=weight)
+
+
+def _softmax(margins: Any) -> tuple[Any, Any]:
     """Each class's probability and its logarithm, from margins of shape (n_outputs, n_rows)."""
     xp = namespace(margins)
     if margins.shape[0] == 1:
@@ -123,7 +146,7 @@ def probabilities(margins: Any) -> tuple[Any, Any]:
 
 def _fit_of(block: Block, coef: np.ndarray) -> tuple[Any, Any, Any]:
     """Each row's loss; and for each output, its probability and its indicator."""
-    chance, log_chance = probabilities(beside(coef, block.X) @ block.X.T)
+    chance, log_chance = _softmax(beside(coef, block.X) @ block.X.T)
     truth = class_indicators(block.y, chance.shape[0])
     losses = -namespace(truth).sum(truth * log_chance, axis=0)
     return losses, chance[-len(coef) :, :], truth[-len(coef) :, :]

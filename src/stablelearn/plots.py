@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from stablelearn.arrays import effective_size
 from stablelearn.output import printable
 
 __all__ = ["bias_curve", "fragility", "love", "relevance_profile", "roles", "trade_off", "weights"]
@@ -189,7 +190,7 @@ def weights(sample_weight: Any, *, ax: Axes | None = None) -> Figure:
     ax : matplotlib.axes.Axes, optional
     """
     scaled = np.asarray(sample_weight, dtype=float) / np.mean(sample_weight)
-    effective = scaled.sum() ** 2 / (scaled @ scaled)
+    effective = effective_size(scaled)
     ax = _axes(ax, 2.9, "y")
     ax.stairs(*np.histogram(scaled, 40, (0, max(scaled.max(), 2))), fill=True, color=BLUE)
     ax.axvline(1, color=GREY, linestyle=":")

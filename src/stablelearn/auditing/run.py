@@ -129,6 +129,7 @@ def audit(
     bias_column = next(iter(fragile or fragility.index), None)
     by_place = [trial.brier for trial in places.values()]
     profiled = used if len(used) <= MAX_STRESSED else influential
+    has_profile = profiled and _first(models, CRLVQClassifier)
     return Audit(
         verdict=verdict,
         recommended=recommended,
@@ -146,9 +147,7 @@ def audit(
         training_rate=None if bias_column is None else outcome.links[bias_column].training_rate,
         balance=balanced.balance_ if balanced else None,
         weights=balanced.sample_weight_ if balanced else None,
-        relevance=_relevance(table, sample, seen, profiled, seed)
-        if profiled and _first(models, CRLVQClassifier)
-        else None,
+        relevance=_relevance(table, sample, seen, profiled, seed) if has_profile else None,
         warnings=notes,
         target=str(y.name) if getattr(y, "name", None) else None,
         n_fitted=len(seen),
@@ -175,6 +174,4 @@ def _relevance(table: Any, sample: Sample, seen: np.ndarray, positions: list[int
     X, y, _ = sample.training(take_columns(table, positions), rows)
     with _noting_warnings(), watching(None):
         profile = relevance_path(X, y, random_state=seed)
-    return profile.set_axis(
-        pd.Index([sample.schema.names[j] for j in positions], name="column", tupleize_cols=False)
-    )
+    return profile.set_axis(sample.schema.index[positions].rename("column"))

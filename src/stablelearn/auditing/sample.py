@@ -10,7 +10,6 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from stablelearn.arrays import dense
 from stablelearn.rearrange import take_rows
-from stablelearn.tables.columns import DATE
 from stablelearn.tables.names import split_environment
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.targets import encode_labels
@@ -56,8 +55,7 @@ class Sample:
                 "No class has enough rows to hold some out. Is the target an id or a measurement?"
             )
         schema = Schema.infer(X)
-        if not schema.used.any():
-            raise ValueError("No column can be learnt from: each is constant, empty, an id or free text.")
+        schema.require_a_column(len(codes))
         return cls(X, schema.encode(X), schema, classes, codes, environment, held, n_given)
 
     @property
@@ -77,15 +75,7 @@ class Sample:
         """The table with its text parsed, so that our models need not parse it again under every shift."""
         if (not self.schema.details and not self.schema.left_out) or sparse.issparse(self.X):
             return self.X
-        columns: dict[Any, Any] = {}
-        for j, name in enumerate(self.schema.names):
-            values = self.encoded[:, j] if self.schema.used[j] else np.full(len(self.codes), np.nan)
-            if self.schema.n_levels[j]:
-                codes = np.nan_to_num(values, nan=-1).astype(int)
-                columns[name] = pd.Categorical.from_codes(codes, self.schema.levels(j))
-            else:
-                columns[name] = pd.to_datetime(values, unit="D") if self.schema.kinds[j] == DATE else values
-        return pd.DataFrame(columns)
+        return self.schema.decode(self.encoded)
 
 
 def _stratified(codes: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stablelearn.arrays import effective_size
 from stablelearn.shifts import agreement_weights, upper_half
 
 CUT, TOGETHER, REVERSED, SET = "cut loose", "cut together", "reversed", "set"
@@ -102,6 +103,6 @@ def shifts_of(column: Any, link: Link, is_cause: bool, rng: np.random.Generator)
             yield Shift(MOVED, column, name, True, weights=np.where(half, MOVE_FACTOR, 1.0))
     for rate in SELECTION_RATES:
         weights = link.weights(rate)
-        if weights.sum() ** 2 / (weights @ weights) >= MIN_EFFECTIVE_ROWS:
+        if effective_size(weights) >= MIN_EFFECTIVE_ROWS:
             yield Shift(SELECTED, column, f"at rate {rate:g}", False, weights=weights)
     yield Shift(MISSING, column, "", False)

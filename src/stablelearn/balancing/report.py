@@ -1,6 +1,5 @@
 """What a set of balancing weights achieved, and what it cost."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -52,9 +51,7 @@ class Balance:
     n_iter: int
 
     @classmethod
-    def of(
-        cls, solver: WeightSolver, names: Sequence[Hashable], classes: np.ndarray, converged: bool
-    ) -> Self:
+    def of(cls, solver: WeightSolver, names: pd.Index, classes: np.ndarray, converged: bool) -> Self:
         rows, point = solver.rows, solver.current
         dependence = {"before": _dependence(rows, rows.moments), "after": _dependence(rows, point.moments)}
         table = pd.DataFrame(dependence).groupby(rows.treatments.source).max()
@@ -66,7 +63,7 @@ class Balance:
             "share_after": totals / totals.sum(),
         }
         return cls(
-            table=table.set_axis(pd.Index([names[j] for j in table.index], tupleize_cols=False)),
+            table=table.set_axis(names[table.index]),
             classes=pd.DataFrame(by_class, index=classes),
             n_rows=rows.n_rows,
             effective_size=float(rows.n_rows * totals.sum() ** 2 / squares.sum()),

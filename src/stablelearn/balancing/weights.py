@@ -17,6 +17,8 @@ from stablelearn.parameters import check_number
 from stablelearn.tables.design import Design
 from stablelearn.tables.training import training_rows, unlabelled_rows
 
+QUICK_STEPS, QUICK_TOL = 5, 1e-2
+
 
 def balancing_weights(
     X: Any,
@@ -70,8 +72,9 @@ def balancing_weights(
         (schema, rows), classes = unlabelled_rows(X, sample_weight), np.array(["all"])
     else:
         schema, classes, rows = training_rows(X, y, sample_weight, keep_device=True)
-    solver = default_solver(rows, schema, len(classes), flatness, tol)
-    balance = Balance.of(solver, schema.names, classes, solver.solve(None, max_iter, tol))
+    design = Design.fit(rows.overview(), schema.n_levels, schema.used)
+    solver = default_solver(rows, design, len(classes), flatness, tol)
+    balance = Balance.of(solver, schema.index, classes, solver.solve(None, max_iter, tol))
     warn_unless_converged(balance.converged, max_iter)
     if complaint := balance.complaint("flatness"):
         warnings.warn(complaint, StableLearnWarning, stacklevel=2)
@@ -79,13 +82,10 @@ def balancing_weights(
     return (weights, balance) if return_balance else weights
 
 
-def quick_weights(rows: Rows, schema: Any, n_classes: int, max_iter: int = 5) -> Any:
-    """`balancing_weights` of encoded rows after a few steps, with class shares held and no warnings.
-
-    Of `schema`, only `n_levels` and `used` are read.
-    """
-    solver = default_solver(rows, schema, n_classes, FLATNESS, tol=1e-2)
-    solver.solve(None, max_iter, tol=1e-2)
+def quick_weights(rows: Rows, n_levels: np.ndarray, n_classes: int) -> Any:
+    """`balancing_weights` of encoded rows after a few steps, with class shares held and no warnings."""
+    solver = default_solver(rows, Design.fit(rows.overview(), n_levels), n_classes, FLATNESS, QUICK_TOL)
+    solver.solve(None, QUICK_STEPS, QUICK_TOL)
     return rows.join(solver.weights(solver.rows.total_weight))
 
 
@@ -100,9 +100,9 @@ def warn_unless_converged(converged: bool, max_iter: int) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def default_solver(rows: Rows, schema: Any, n_classes: int, flatness: float, tol: float) -> WeightSolver:
+def default_solver(rows: Rows, design: Design, n_classes: int, flatness: float, tol: float) -> WeightSolver:
     """A solver for balance alone, at the rows' own weights."""
-    treatments = Treatments.fit(rows, Design.fit(rows.overview(), schema), keep_rare=False)
+    treatments = Treatments.fit(rows, design, keep_rare=False)
     parts = rows.parts(treatments.block_width(rows.is_sparse))
     treated = TreatedRows.build(rows, parts, treatments, n_classes, tol)
     return WeightSolver(treated, choose_penalties(treated, flatness=flatness))

@@ -22,6 +22,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     # Whether the subclass's arithmetic follows the array API. If not, device arrays are copied to the host.
     _keeps_device: ClassVar[bool] = False
+    # The attribute whose presence shows that `fit` ran to its end.
+    _last_fitted: ClassVar[str]
 
     def _training_rows(
         self,
@@ -32,11 +34,15 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         classes: np.ndarray | None = None,
         schema: Schema | None = None,
     ) -> Rows:
-        self.schema_, self.classes_, rows = training_rows(
+        found, labels, rows = training_rows(
             X, y, sample_weight, classes=classes, schema=schema, keep_device=self._keeps_device
         )
+        if schema is None:
+            # If this fit fails, an earlier one must not go on predicting through the new schema.
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+        self.schema_, self.classes_ = found, labels
         self.n_features_in_ = len(self.schema_.names)
-        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in self.schema_.names):
             self.feature_names_in_ = np.array(self.schema_.names, dtype=object)
         return rows
@@ -84,6 +90,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Each row's most probable class."""
         return self._map_rows(X, lambda encoded: self._labels(self._probabilities(encoded)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._last_fitted)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -4,10 +4,8 @@ import warnings
 from typing import Any, Self
 
 from stablelearn.balancing.alternation import alternate, choose_penalties
-from stablelearn.balancing.objective import TreatedRows
 from stablelearn.balancing.report import Balance
 from stablelearn.balancing.solver import WeightSolver
-from stablelearn.balancing.treatments import Treatments
 from stablelearn.balancing.weights import check_stopping, warn_unless_converged
 from stablelearn.classifiers.linear import LinearClassifier, Penalty
 from stablelearn.exceptions import StableLearnWarning
@@ -116,9 +114,7 @@ class CRLRClassifier(LinearClassifier):
         check_stopping(self.max_iter, self.tol)
 
         rows = self._training_rows(X, y, sample_weight)
-        treatments = Treatments.fit(rows, self._fit_design(rows), keep_rare=balance is not None)
-        parts = rows.parts(max(treatments.block_width(rows.is_sparse), self._block_width(rows)))
-        treated = TreatedRows.build(rows, parts, treatments, len(self.classes_), self.tol)
+        parts, treated = self._prepare(rows, keep_rare=balance is not None, tol=self.tol)
         penalties = choose_penalties(treated, balance, weight, total, self.keep_class_shares)
         solver = WeightSolver(treated, penalties)
         regression = self._regression(rows, parts, treated.n_rows, l1, l2, self.fit_intercept)
@@ -126,7 +122,7 @@ class CRLRClassifier(LinearClassifier):
 
         self._record(solution.coef)
         self.sample_weight_ = rows.join(solver.weights())
-        self.balance_ = Balance.of(solver, self.schema_.names, self.classes_, solution.converged)
+        self.balance_ = Balance.of(solver, self.schema_.index, self.classes_, solution.converged)
         self.objective_, self.n_iter_ = solution.objective, solver.n_iter
         self.penalties_ = {"balance_penalty": penalties.balance, "weight_penalty": penalties.weight}
         warn_unless_converged(solution.converged, self.max_iter)

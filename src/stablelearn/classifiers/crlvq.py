@@ -83,6 +83,8 @@ class CRLVQClassifier(TableClassifier):
     ['Genetics', 'Smoking']
     """
 
+    _last_fitted = "model_"
+
     def __init__(
         self,
         *,
@@ -119,7 +121,6 @@ class CRLVQClassifier(TableClassifier):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
         """
-        self.__dict__.pop("model_", None)
         rows = self._training_rows(X, y, sample_weight)
         settings = self._settings()
         model, sample = self._begin(rows, settings)
@@ -165,7 +166,7 @@ class CRLVQClassifier(TableClassifier):
 
     @property
     def importances_(self) -> pd.Series:
-        return pd.Series(self.relevances_, index=list(self.schema_.names), name="relevance")
+        return pd.Series(self.relevances_, self.schema_.index, name="relevance")
 
     @property
     def prototype_labels_(self) -> np.ndarray:
@@ -186,16 +187,8 @@ class CRLVQClassifier(TableClassifier):
 
     def describe_prototypes(self) -> pd.DataFrame:
         """The prototypes as a table to read: one row each, indexed by class, with categories by name."""
-        table = pd.DataFrame(self.prototypes_, self.prototype_labels_, list(self.schema_.names))
-        for j in np.flatnonzero(self.schema_.n_levels).tolist():
-            levels = np.array(self.schema_.levels(j))
-            table.isetitem(j, levels[table.iloc[:, j].round().clip(0, len(levels) - 1).astype(int)])
-        for j in np.flatnonzero(np.array(self.schema_.kinds) == "date").tolist():
-            table.isetitem(j, pd.to_datetime(table.iloc[:, j], unit="D").dt.round("s"))
+        table = self.schema_.decode(self.prototypes_).set_axis(self.prototype_labels_)
         return table.iloc[:, np.unique(self.model_.space.source)]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
 
     def _probabilities(self, encoded: Any) -> np.ndarray:
         return self.model_.probabilities(encoded)

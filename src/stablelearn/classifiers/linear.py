@@ -4,14 +4,15 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn import limits
 from stablelearn.arrays import beside, cast, dense, is_dask, namespace, on_device, reciprocal
+from stablelearn.balancing.objective import TreatedRows
+from stablelearn.balancing.treatments import Treatments
 from stablelearn.blocks import Block, Parts, Rows
 from stablelearn.classifiers.base import TableClassifier
-from stablelearn.logistic import Regression, probabilities, suits_newton
+from stablelearn.logistic import Regression, count_outputs, probabilities, suits_newton, with_intercept
 from stablelearn.parameters import check_number
 from stablelearn.tables.design import GAP, MAX_INDICATORS, VALUE, Design
 
@@ -29,7 +30,7 @@ START_ROWS = 15_000
 class LinearClassifier(TableClassifier):
     """A logistic model of a table's design columns."""
 
-    _keeps_device = True
+    _keeps_device, _last_fitted = True, "coef_"
 
     def _elastic_net(self) -> list[float | None]:
         """The checked L1 and L2 penalties; None for "auto"."""
@@ -37,16 +38,19 @@ class LinearClassifier(TableClassifier):
             check_number(name, getattr(self, name), or_auto=True) for name in ("l1_penalty", "l2_penalty")
         ]
 
-    def _fit_design(self, rows: Rows) -> Design:
+    def _prepare(self, rows: Rows, keep_rare: bool, tol: float) -> tuple[Parts, TreatedRows]:
+        """Fit `design_`, and return the rows' blocks, and the same blocks as treatments."""
         n_categories = max(int((self.schema_.n_levels > 2).sum()), 1)
         max_indicators = max(MAX_INDICATORS, SHARED_INDICATORS // n_categories)
-        self.design_ = Design.fit(rows.overview(), self.schema_, max_indicators)
+        self.design_ = Design.fit(rows.overview(), self.schema_.n_levels, self.schema_.used, max_indicators)
         limits.COEFFICIENTS.check(self._n_outputs * len(self.design_.source), "The model")
-        return self.design_
+        treatments = Treatments.fit(rows, self.design_, keep_rare)
+        parts = rows.parts(max(treatments.block_width(rows.is_sparse), self._block_width(rows)))
+        return parts, TreatedRows.build(rows, parts, treatments, len(self.classes_), tol)
 
     @property
     def _n_outputs(self) -> int:
-        return 1 if len(self.classes_) == 2 else len(self.classes_)
+        return count_outputs(len(self.classes_))
 
     def _uses_newton(self, rows: Rows) -> bool:
         return suits_newton(self._n_outputs * (len(self.design_.source) + 1), rows.n_rows, rows.is_sparse)
@@ -107,7 +111,7 @@ class LinearClassifier(TableClassifier):
             for square, mean in zip(squares, means, strict=True)
         ]
         spread = np.sqrt(np.maximum(np.mean(variance, axis=0), 0))
-        return pd.Series(spread, pd.Index(self.schema_.names, tupleize_cols=False), name="importance")
+        return pd.Series(spread, self.schema_.index, name="importance")
 
     @property
     def coef_names_(self) -> list[str]:
@@ -134,7 +138,7 @@ class LinearClassifier(TableClassifier):
         return margins + beside(self.intercept_ + self.coef_ @ design.center, encoded)
 
     def _probabilities(self, encoded: Any) -> Any:
-        return probabilities(self._margins(encoded).T)[0].T
+        return probabilities(self._margins(encoded))
 
     def _decisions(self, encoded: Any) -> Any:
         margins = self._margins(encoded)
@@ -165,14 +169,9 @@ def _variance(design: Design) -> np.ndarray:
 
 def _features(block: Block, design: Design, intercept: bool, densify: bool) -> Block:
     Z = design.transform(block.X, np.float64)
-    Z, xp = dense(Z) if densify else Z, namespace(Z)
+    Z = dense(Z) if densify else Z
     if intercept:
-        ones = xp.ones_like(block.weight)[:, None]
-        Z = (
-            sparse.hstack([Z, sparse.csr_array(ones)], "csr")
-            if sparse.issparse(Z)
-            else xp.concat([Z, ones], axis=1)
-        )
+        Z = with_intercept(Z)
     elif design.center.any():
         Z = Z + beside(design.center * design.inverse_scale, Z)
     return block._replace(X=Z)

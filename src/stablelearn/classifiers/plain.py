@@ -9,10 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 
 from stablelearn.classifiers.base import TableClassifier
-from stablelearn.logistic import probabilities
+from stablelearn.logistic import count_outputs, probabilities
 from stablelearn.tables.design import Design
 from stablelearn.threads import idle_scipy_threads
-from stablelearn.trees.booster import Trees
+from stablelearn.trees.booster import Trees, shared_settings
 
 MAX_TREES, PATIENCE, VALIDATION_SHARE = 400, 15, 0.15
 # With fewer rows than this to validate on, the stopping point is noise, so the tree count is fixed.
@@ -22,10 +22,12 @@ MIN_VALIDATION_ROWS, FIXED_TREES = 30, 30
 class PlainLogistic(TableClassifier):
     """scikit-learn's default logistic regression, on standardised numbers and one-hot categories."""
 
+    _last_fitted = "coef_"
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a raw table `X` and its labels `y`."""
         rows = self._training_rows(X, y, sample_weight).whole
-        self.design_ = Design.fit(rows, self.schema_)
+        self.design_ = Design.fit(rows, self.schema_.n_levels, self.schema_.used)
         Z = self.design_.transform(rows.X, np.float64)
         with idle_scipy_threads():
             fitted = LogisticRegression(max_iter=1000).fit(Z, rows.y, sample_weight=rows.weight)
@@ -34,7 +36,7 @@ class PlainLogistic(TableClassifier):
 
     def _probabilities(self, encoded: Any) -> np.ndarray:
         margins = self.design_.transform(encoded, np.float64) @ self.coef_.T + self.intercept_
-        return probabilities(margins.T)[0].T
+        return probabilities(margins)
 
 
 class PlainBoosting(TableClassifier):
@@ -46,19 +48,18 @@ class PlainBoosting(TableClassifier):
         Seed for the choice of those rows.
     """
 
+    _last_fitted = "booster_"
+
     def __init__(self, *, random_state: Any = 0) -> None:
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a raw table `X` and its labels `y`."""
         rows = self._training_rows(X, y, sample_weight).whole
-        n_classes = len(self.classes_)
-        settings = {"objective": "binary", "num_leaves": 15, "verbosity": -1, "force_col_wise": True}
-        if n_classes > 2:
-            settings |= {"objective": "multiclass", "num_class": n_classes}
+        settings = shared_settings(count_outputs(len(self.classes_))) | {"num_leaves": 15}
         settings["min_data_in_leaf"] = int(np.clip(len(rows.y) // 10, 1, 20))
         used = np.flatnonzero(self.schema_.used)
-        categories = np.flatnonzero(np.asarray(self.schema_.n_levels)[used] > 2).tolist()
+        categories = np.flatnonzero(self.schema_.n_levels[used] > 2).tolist()
 
         def dataset(at: np.ndarray, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
             part = rows.take(np.flatnonzero(at))
@@ -81,11 +82,11 @@ class PlainBoosting(TableClassifier):
         return self
 
     def _used_columns(self, encoded: Any) -> Any:
-        used = np.asarray(self.schema_.used)
+        used = self.schema_.used
         if not used.any():
             return np.zeros((encoded.shape[0], 1))
         columns = encoded if used.all() else encoded[:, used]
         return sparse.csr_matrix(columns) if sparse.issparse(columns) else columns
 
     def _probabilities(self, encoded: Any) -> np.ndarray:
-        return probabilities(self.booster_.margins(self._used_columns(encoded)).T)[0].T
+        return probabilities(self.booster_.margins(self._used_columns(encoded)))

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from stablelearn.blocks import Block, Rows, sample_positions
 from stablelearn.classifiers.base import TableClassifier
-from stablelearn.drift.batch import adaptation, check_table, predictor
+from stablelearn.drift.batch import Adaptation, adaptation, check_table, predictor
 from stablelearn.drift.compare import MAX_ROWS, MIN_ROWS
 from stablelearn.drift.reference import Reference
 from stablelearn.exceptions import StableLearnWarning
@@ -71,6 +71,8 @@ class StableClassifier(TableClassifier):
     'effect'
     """
 
+    _last_fitted = "adaptation_"
+
     def __init__(
         self,
         estimator: Any = None,
@@ -105,7 +107,7 @@ class StableClassifier(TableClassifier):
         )
         self.reference_ = Reference.of(found, rows.sample(MAX_ROWS))
         self.roles_ = role_table(found, schema)
-        self.adaptation_: Any = None
+        self.adaptation_: Adaptation | None = None
         return self
 
     def _learning_rows(self, rows: Rows, environment: Any) -> tuple[Block, np.ndarray | None]:

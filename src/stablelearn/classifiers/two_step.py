@@ -9,8 +9,6 @@ from scipy.special import ndtr
 
 from stablelearn.arrays import reciprocal
 from stablelearn.balancing.effects import Effects, estimate_effects
-from stablelearn.balancing.objective import TreatedRows
-from stablelearn.balancing.treatments import Treatments
 from stablelearn.balancing.weights import check_stopping, warn_unless_converged
 from stablelearn.classifiers.linear import LinearClassifier, Penalty, row_shares
 from stablelearn.parameters import check_number
@@ -92,10 +90,8 @@ class TwoStepClassifier(LinearClassifier):
         check_stopping(self.max_iter, self.tol)
 
         rows = self._training_rows(X, y, sample_weight)
-        design = self._fit_design(rows)
-        treatments = Treatments.fit(rows, design, keep_rare=True)
-        parts = rows.parts(max(treatments.block_width(rows.is_sparse), self._block_width(rows)))
-        treated = TreatedRows.build(rows, parts, treatments, len(self.classes_), self.tol)
+        parts, treated = self._prepare(rows, keep_rare=True, tol=self.tol)
+        design, treatments = self.design_, treated.treatments
         effects = estimate_effects(treated, self.max_iter, self.tol)
         self.effects_ = self._select(effects, treatments.source)
 
@@ -121,4 +117,4 @@ class TwoStepClassifier(LinearClassifier):
         ]
         table = table.reindex(range(self.n_features_in_))
         table["selected"] = table.index.isin(kept)
-        return table.set_axis(pd.Index(self.schema_.names, tupleize_cols=False))
+        return table.set_axis(self.schema_.index)

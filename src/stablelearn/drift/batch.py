@@ -113,7 +113,7 @@ def check_table(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any
             "impact": impact,
             "matters": broken & (impact >= MATTERS),
         },
-        pd.Index(schema.names, tupleize_cols=False),
+        schema.index,
     )
     return table[schema.used].sort_values(["matters", "impact", "change"], ascending=False, kind="stable")
 

@@ -6,7 +6,7 @@ stand in for the unseen label: a column that has kept its link still follows the
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -44,6 +44,13 @@ class Comparison:
     cleared: np.ndarray
 
 
+class _Links(NamedTuple):
+    """Each column's link with the label as a share of training's, and its error."""
+
+    link: np.ndarray
+    error: np.ndarray
+
+
 def _watched(reference: Reference, present: np.ndarray) -> np.ndarray:
     """The columns worth testing. One that shares nothing with the label can still vouch for one that does."""
     nodes = reference.nodes
@@ -67,8 +74,8 @@ def _set_aside(pair: Pair, reference: Reference, columns: np.ndarray) -> np.ndar
     return change
 
 
-def _links(pair: Pair, reference: Reference, watched: np.ndarray, changed: np.ndarray) -> tuple[Any, Any]:
-    """Each column's link with the label as a share of training's, and its error. Causes keep theirs."""
+def _links(pair: Pair, reference: Reference, watched: np.ndarray, changed: np.ndarray) -> _Links:
+    """Measure each link against the columns that held steady. Causes keep theirs, and are not measured."""
     steady = watched[~changed[watched] | reference.is_cause[watched]]
     link, error = np.full(len(changed), np.nan), np.full(len(changed), np.inf)
     for j in watched[reference.nodes.linked[-1, watched] & ~reference.is_cause[watched]]:
@@ -76,29 +83,32 @@ def _links(pair: Pair, reference: Reference, watched: np.ndarray, changed: np.nd
         link[j], error[j] = pair.link(j, steady[reference.suspicion[steady] <= SUSPECT])
         if changed[j] and error[j] > PRECISE and (second := pair.link(j, steady))[1] < error[j]:
             link[j], error[j] = second
-    return link, error
+    return _Links(link, error)
 
 
 def _broken(
-    pair: Pair,
-    reference: Reference,
-    change: np.ndarray,
-    link: Any,
-    error: Any,
-    weakened: np.ndarray,
-    calm: bool,
+    pair: Pair, reference: Reference, change: np.ndarray, links: _Links, weakened: np.ndarray, calm: bool
 ) -> np.ndarray:
-    """Which columns to do without. A new population, not `calm`, takes plainer proof."""
-    is_suspect, total = reference.suspicion > SUSPECT, change.sum()
+    """Which columns to do without: those that show any of four signs, and those that follow from them.
+
+    A batch is `calm` unless most unsuspected columns have moved. Such a new population takes plainer proof.
+    """
+    (link, error), is_suspect, total = links, reference.suspicion > SUSPECT, change.sum()
+    # Suspects are blamed when they hold most of the change. One is convicted only if it is surely an
+    # effect, and a sure cause is known: otherwise it may be a cause that moved.
     blamed = calm & is_suspect & (change[is_suspect].sum() >= 0.6 * total)
-    gone = weakened & np.where(is_suspect, link + error < GONE, link + 2 * error < REVERSED)
-    weaker = weakened & (blamed | calm & (change > 0.3 * total))
-    # A doubtful suspect may be a cause that moved; with no sure cause, so may any.
     convicted = blamed & (reference.suspicion > DROPPED) & reference.is_cause.any()
-    unproven = (convicted | (blamed & pair.have_come_loose())) & (change > 0) & ~(link - 2 * error > 0.5)
-    # A column that others predict has no reason to jump while they stand still.
-    jumped = (change > max(LARGE_CHANGE, 0.6 * total)) & (convicted | (reference.explained > 0.5))
-    broken = ~reference.is_cause & (gone | weaker | unproven | jumped)
+    signs = [
+        # Its link is plainly gone, which counts in any population.
+        weakened & np.where(is_suspect, link + error < GONE, link + 2 * error < REVERSED),
+        # Its link is weaker, and the change is laid at its door.
+        weakened & (blamed | calm & (change > 0.3 * total)),
+        # It is a suspect that changed, and the batch cannot confirm half of its link.
+        (convicted | (blamed & pair.have_come_loose())) & (change > 0) & ~(link - 2 * error > 0.5),
+        # It jumped, while the columns that predict it stood still.
+        (change > max(LARGE_CHANGE, 0.6 * total)) & (convicted | (reference.explained > 0.5)),
+    ]
+    broken = np.any(signs, axis=0) & ~reference.is_cause
     source, follower = reference.follows.T
     broken[follower[broken[source] & (error[follower] > PRECISE)]] = True
     return broken
@@ -131,14 +141,14 @@ def compare(reference: Reference, encoded: Any) -> Comparison:
     pair, present = Pair(reference, encoded), np.flatnonzero(~missing & ~thinned)
     watched = _watched(reference, present)
     change = _set_aside(pair, reference, watched)
-    link, error = _links(pair, reference, watched, change > 0)
+    link, error = links = _links(pair, reference, watched, change > 0)
     z = -ndtri(FALSE_ALARM / (2 * len(change)))
     deviations = np.where((reference.suspicion > SUSPECT) | (change > 0), 3, z + 1)
     weakened = (link < LOST) & (link + deviations * error < 1)
     moved = thinned | pair.have_moved(z)
     bystanders = watched[reference.suspicion[watched] <= SUSPECT]
     calm = moved[bystanders].sum() <= max(1, len(bystanders) / 2)
-    broken = _broken(pair, reference, change, link, error, weakened, calm)
+    broken = _broken(pair, reference, change, links, weakened, calm)
     # With no cause to measure links against, a group that covers for itself would get the others blamed.
     undecided = calm and not (broken.any() and reference.has_anchor)
     if undecided and (found := _broken_group(pair, reference, present)):

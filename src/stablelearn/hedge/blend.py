@@ -13,13 +13,19 @@ from stablelearn.arrays import reciprocal
 from stablelearn.blocks import Block, Parts, split
 from stablelearn.hedge.folds import Fold, held_rows
 from stablelearn.hedge.view import VIEW_ROWS, View
-from stablelearn.logistic import ALWAYS_NEWTON, Regression, probabilities
+from stablelearn.logistic import (
+    ALWAYS_NEWTON,
+    Regression,
+    count_outputs,
+    log_loss,
+    probabilities,
+    with_intercept,
+)
 from stablelearn.progress import track
 from stablelearn.rearrange import take_columns
-from stablelearn.roles.scores import Levels
 from stablelearn.tables.design import MAX_INDICATORS, VALUE, Design
 from stablelearn.threads import idle_scipy_threads
-from stablelearn.trees.booster import Trees
+from stablelearn.trees.booster import Trees, shared_settings
 
 MAX_DESIGN_CELLS = 2**24
 RIDGES = (300.0, 30.0, 3.0, 0.3)
@@ -46,7 +52,7 @@ class Blend:
         X = _tree_input(X, self.tree_columns)
         for booster in self.boosters:
             margins += self.tree_weight * booster.margins(X)
-        return probabilities(margins.T)[0].T
+        return probabilities(margins)
 
 
 def fit_blend(
@@ -55,8 +61,8 @@ def fit_blend(
     """The learner on some `columns`, and its probabilities for `held_rows(folds)`."""
     view = View.fit(sample, n_levels, columns)
     sample = Block(view.transform(sample.X), sample.y, sample.weight / sample.weight.mean())
-    n_outputs = 1 if sample.y.max() == 1 else int(sample.y.max()) + 1
-    design = Design.fit(sample, Levels(view.n_levels), _indicators(sample, view.n_levels))
+    n_outputs = count_outputs(int(sample.y.max()) + 1)
+    design = Design.fit(sample, view.n_levels, max_indicators=_indicators(sample, view.n_levels))
     limits.COEFFICIENTS.check(n_outputs * len(design.source), "The model")
     # In a wide table the linear model chooses the trees' columns, and must not see the rows that judge them.
     wide = len(columns) > MAX_TREE_COLUMNS
@@ -78,7 +84,7 @@ def fit_blend(
     blend = Blend(
         view, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, scale * share / len(boosters)
     )
-    return blend, probabilities(scale * (share * trees + (1 - share) * linear).T)[0].T
+    return blend, probabilities(scale * (share * trees + (1 - share) * linear))
 
 
 def _indicators(sample: Block, n_levels: np.ndarray) -> int:
@@ -99,10 +105,6 @@ def _indicators(sample: Block, n_levels: np.ndarray) -> int:
     return MAX_INDICATORS
 
 
-def _log_loss(margins: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
-    return -np.average(probabilities(margins.T)[1][y, np.arange(len(y))], weights=weight)
-
-
 def _calibrate(
     linear: np.ndarray, trees: np.ndarray, y: np.ndarray, weight: np.ndarray, usual: float
 ) -> np.ndarray:
@@ -111,15 +113,14 @@ def _calibrate(
     def loss(mix: np.ndarray) -> float:
         share, scale = mix
         prior = (PULL + 5 / len(y)) * (share - usual) ** 2 + 20 / len(y) * (scale - 1) ** 2
-        return _log_loss(scale * (share * trees + (1 - share) * linear), y, weight) + prior
+        return log_loss(scale * (share * trees + (1 - share) * linear), y, weight) + prior
 
     with idle_scipy_threads():
         return optimize.minimize(loss, (0.5, 1), bounds=[(0, 1), (0.2, 3)], method="L-BFGS-B", tol=1e-7).x
 
 
 def _features(block: Block, design: Design) -> Block:
-    Z, ones = design.transform(block.X, float), np.ones((len(block.y), 1))
-    return block._replace(X=sparse.hstack([Z, ones], "csr") if sparse.issparse(Z) else np.hstack([Z, ones]))
+    return block._replace(X=with_intercept(design.transform(block.X, float)))
 
 
 def _fit_linear(
@@ -144,7 +145,7 @@ def _fit_linear(
     for ridge in track(RIDGES, "Fitting the linear part", len(RIDGES)):
         coefs = [solve(parts, ridge, coef) for parts, coef in zip(training, coefs, strict=True)]
         margins = np.vstack([Z @ coef.T for Z, coef in zip(held, coefs, strict=True)])
-        loss = _log_loss(margins, sample.y[at], sample.weight[at])
+        loss = log_loss(margins, sample.y[at], sample.weight[at])
         if loss > least * (1 - 1e-3):
             break
         least, best_ridge, best_margins, mean = loss, ridge, margins, np.mean(coefs, axis=0)
@@ -175,8 +176,7 @@ def _fit_trees(
 
     n, large = len(sample.y), len(sample.y) * max(len(n_levels), 10) > LARGE_CELLS
     settings = {
-        "objective": "binary" if n_outputs == 1 else "multiclass",
-        "num_class": n_outputs,
+        **shared_settings(n_outputs),
         "learning_rate": 0.15 if n > 30_000 else 0.1,
         "num_leaves": 31 if n > 30_000 else 15,
         "min_data_in_leaf": int(np.clip(n // 15, 1, 20)),
@@ -187,10 +187,7 @@ def _fit_trees(
         "max_cat_to_onehot": 8,
         "cat_smooth": 20,
         "min_data_per_group": 30,
-        "force_col_wise": True,
-        "deterministic": True,
         "seed": seed,
-        "verbosity": -1,
     }
     categories = np.flatnonzero(n_levels > 2).tolist()
     data = lightgbm.Dataset(sample.X, sample.y, weight=sample.weight, categorical_feature=categories)

@@ -14,7 +14,6 @@ from stablelearn.arrays import class_indicators
 from stablelearn.blocks import Block
 from stablelearn.hedge.folds import Fold
 from stablelearn.hedge.view import View
-from stablelearn.roles.scores import Levels
 from stablelearn.tables.design import Design
 
 
@@ -57,7 +56,7 @@ def fit_own(
         )
     view = View.fit(sample, n_levels, columns)
     X = view.transform(sample.X)
-    design = Design.fit(sample._replace(X=X), Levels(view.n_levels))
+    design = Design.fit(sample._replace(X=X), view.n_levels)
     Z = design.transform(X, float)
     rows = Block(sparse.csr_matrix(Z) if sparse.issparse(Z) else Z, sample.y, sample.weight)
     unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stablelearn.arrays import effective_size
 from stablelearn.balancing import quick_weights
 from stablelearn.blocks import Block, Rows
 from stablelearn.hedge.folds import held_rows, make_folds
@@ -13,7 +14,6 @@ from stablelearn.hedge.importance import MAX_COLUMNS, sway
 from stablelearn.hedge.trust import SUSPECT, looseness, shake, suspicion
 from stablelearn.roles.environments import independence_weights
 from stablelearn.roles.findings import Findings
-from stablelearn.roles.scores import Levels
 from stablelearn.tables.schema import Schema
 
 # A share s costs about s**2 times the price in Brier score. Taking s**4 = PRICE_SCALE / price lets that cost
@@ -133,11 +133,8 @@ def fit_hedge(
 def _balanced(sample: Block, schema: Schema, columns: np.ndarray, n_classes: int) -> np.ndarray:
     """CRLR's weights on some columns. They undo selection on the features, unless they keep too few rows."""
     rows = Rows(sample._replace(X=sample.X[:, columns]))
-    weight = quick_weights(rows, Levels(schema.n_levels[columns]), n_classes) + 0.01 * sample.weight
-    kept = (
-        weight.sum() ** 2 / (weight @ weight) / (sample.weight.sum() ** 2 / (sample.weight @ sample.weight))
-    )
-    return weight if kept > 0.25 else sample.weight
+    weight = quick_weights(rows, schema.n_levels[columns], n_classes) + 0.01 * sample.weight
+    return weight if effective_size(weight) > 0.25 * effective_size(sample.weight) else sample.weight
 
 
 def _sureness(found: Findings, loose: np.ndarray) -> float:

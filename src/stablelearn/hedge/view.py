@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stablelearn.arrays import dense
+from stablelearn.arrays import dense, scale_sparse_columns
 from stablelearn.blocks import Block
 from stablelearn.rearrange import take_columns
-from stablelearn.roles.scores import Levels
 from stablelearn.tables.design import VALUE, Design
 
 VIEW_ROWS = 20_000
@@ -35,7 +34,7 @@ class View:
             else sample.take(slice(None, None, len(sample.y) // VIEW_ROWS + 1))
         )
         part = part._replace(X=take_columns(part.X, columns))
-        design = Design.fit(part, Levels(np.zeros(len(columns), dtype=int)))
+        design = Design.fit(part, np.zeros(len(columns), dtype=int))
         values = design.level == VALUE
         # Its size puts the columns in order and its sign turns them; it ties only for copies.
         fingerprint = np.random.default_rng(0).normal(size=len(part.y)) @ design.transform(part.X, float)
@@ -49,6 +48,6 @@ class View:
     def transform(self, encoded: Any) -> Any:
         part = take_columns(encoded, self.columns)
         if sparse.issparse(part) and not self.center.any():
-            scaled = (part.data * self.factor[part.indices]).astype(np.float32)
-            return sparse.csr_matrix((scaled, part.indices, part.indptr), part.shape)
+            # LightGBM would copy a sparse array into the older kind.
+            return sparse.csr_matrix(scale_sparse_columns(part, self.factor, np.float32))
         return ((dense(part) - self.center) * self.factor).astype(np.float32)

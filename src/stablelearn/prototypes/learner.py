@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
+from stablelearn.arrays import effective_size, reciprocal
 from stablelearn.blocks import Block, Rows, row_slices, split
 from stablelearn.progress import track
 from stablelearn.prototypes.calibration import Calibration
@@ -55,7 +56,7 @@ class Settings:
     def factors(self, totals: np.ndarray) -> np.ndarray:
         if self.class_weight is not None:
             return self.class_weight
-        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        return totals.sum() / np.count_nonzero(totals) * reciprocal(totals)
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def begin(
     n_classes = len(settings.counts)
     layout = _sample(rows, min(len(schema.names), MOST_SPARSE_AXES))
     n_wide = int(np.count_nonzero(schema.used & (schema.n_levels > MAX_INDICATORS)))
-    design = Design.fit(layout, schema, max(MAX_INDICATORS, WIDE_CATEGORY_AXES // max(n_wide, 1)))
+    indicators = max(MAX_INDICATORS, WIDE_CATEGORY_AXES // max(n_wide, 1))
+    design = Design.fit(layout, schema.n_levels, schema.used, indicators)
     space = Space(design.source, design.level, design.center, design.inverse_scale)
     # Unscaled, a rare gap's indicator would have almost no variance, and so would take all the relevance.
     space = space.take((space.scale > 0) & ((space.level != GAP) | settings.standardize))
@@ -190,9 +192,7 @@ def _weighted(block: Block, factors: np.ndarray) -> Block:
     """The rows that have weight, their weights summing to the number of rows that they are worth."""
     weight = block.weight * factors[block.y]
     if weight.any():
-        weight *= (
-            max(block.weight.sum(), block.weight.sum() ** 2 / (block.weight @ block.weight)) / weight.sum()
-        )
+        weight *= max(block.weight.sum(), effective_size(block.weight)) / weight.sum()
     block = block._replace(weight=weight)
     return block if weight.all() else block.take(weight > 0)
 

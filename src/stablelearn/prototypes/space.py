@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from stablelearn.arrays import dense
+from stablelearn.arrays import dense, reciprocal, scale_sparse_columns
 from stablelearn.blocks import Block, add_up, split
 from stablelearn.tables.design import GAP, VALUE
 
@@ -66,28 +66,28 @@ class ClassSums(NamedTuple):
 
     @property
     def mean(self) -> np.ndarray:
-        return _ratio(self.first.sum(axis=0), self.known.sum(axis=0))
+        return self.first.sum(axis=0) * reciprocal(self.known.sum(axis=0))
 
     @property
     def variance(self) -> np.ndarray:
-        return _ratio(self.second.sum(axis=0), self.known.sum(axis=0)) - self.mean**2
+        return self.second.sum(axis=0) * reciprocal(self.known.sum(axis=0)) - self.mean**2
 
     @property
     def class_means(self) -> np.ndarray:
         """A class that has only gaps on an axis gets the overall mean there."""
-        return np.where(self.known > 0, _ratio(self.first, self.known), self.mean)
+        return np.where(self.known > 0, self.first * reciprocal(self.known), self.mean)
 
     @property
     def separation(self) -> np.ndarray:
         """Standardised class means S, scaled so that S.T @ S is the correlation due to the label."""
-        offsets = _ratio(self.class_means - self.mean, np.sqrt(np.maximum(self.variance, 0)))
-        return offsets * _ratio(self.known, np.sqrt(self.totals * self.totals.sum())[:, None])
+        offsets = (self.class_means - self.mean) * reciprocal(np.sqrt(np.maximum(self.variance, 0)))
+        return offsets * self.known * reciprocal(np.sqrt(self.totals * self.totals.sum()))[:, None]
 
 
 def class_sums(block: Block, space: Space, n_classes: int) -> ClassSums:
     """The sums of one block of encoded rows. Sparse rows, whose space has no centre yet, stay sparse."""
     if sparse.issparse(block.X):
-        points = block.X[:, space.source] @ sparse.diags_array(space.scale)
+        points = scale_sparse_columns(block.X[:, space.source], space.scale, float)
         return ClassSums.of(points, block.y, block.weight, n_classes)
     parts = split(block, len(space.source))
     return ClassSums(*add_up(ClassSums.of(space.project(X), y, weight, n_classes) for X, y, weight in parts))
@@ -108,7 +108,3 @@ def standardized(space: Space, sums: ClassSums, sample: Block) -> Space:
         points = np.nan_to_num(space.project(sample.X), copy=False)
         loading[unturned] = (points @ loading * sample.weight) @ points[:, unturned]
     return replace(space, scale=np.copysign(scale, loading))
-
-
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return top / np.where(bottom > 0, bottom, np.inf)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from stablelearn.arrays import class_indicators, reciprocal
+from stablelearn.arrays import class_indicators, effective_size, reciprocal
 from stablelearn.blocks import Block
 from stablelearn.roles.nodes import Nodes
 from stablelearn.roles.scores import Moments
@@ -50,7 +50,7 @@ class Environments:
         member = class_indicators(codes, codes.max() + 1, np.float32)
         features = np.hstack([Z, member.T, class_indicators(sample.y, n_classes, np.float32).T])
         owner = np.r_[owner, np.full(len(member), root), np.full(n_classes, root + 1)]
-        n = sample.weight.sum() ** 2 / (sample.weight @ sample.weight)
+        n = effective_size(sample.weight)
         nodes = Nodes.of(np.cov(features, rowvar=False, aweights=sample.weight, ddof=0), owner, n)
 
         aligned = nodes.aligned(np.arange(root))

@@ -1,7 +1,7 @@
 """The one pass over the rows: turn columns into scores, and sum their covariance with the label."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,16 +17,6 @@ MAX_INDICATORS, SHARED_INDICATORS = 16, 768
 MAX_BENDS = 64
 KNOTS = 32
 KNOT_ROWS = 20_000
-
-
-class Levels(NamedTuple):
-    """What `Design` reads of a schema, for some columns that are all in use."""
-
-    n_levels: np.ndarray
-
-    @property
-    def used(self) -> np.ndarray:
-        return np.ones(len(self.n_levels), dtype=bool)
 
 
 @dataclass(frozen=True)
@@ -47,9 +37,9 @@ class Scores:
         X = _dense(sample.X, columns)
         numbers = np.flatnonzero(schema.n_levels[columns] == 0)
         curves = {int(j): curve for j in numbers if (curve := _normal_curve(X[:, j])) is not None}
-        levels = Levels(schema.n_levels[columns])
-        indicators = np.clip(SHARED_INDICATORS // max((levels.n_levels > 2).sum(), 1), 3, MAX_INDICATORS)
-        design = Design.fit(sample._replace(X=_follow(curves, X)), levels, int(indicators))
+        n_levels = schema.n_levels[columns]
+        indicators = np.clip(SHARED_INDICATORS // max((n_levels > 2).sum(), 1), 3, MAX_INDICATORS)
+        design = Design.fit(sample._replace(X=_follow(curves, X)), n_levels, max_indicators=int(indicators))
         bent = np.flatnonzero(np.isin(design.source, list(curves)) & (design.level == VALUE))
         return cls(columns, curves, design, bent if len(bent) <= MAX_BENDS else bent[:0])
 
@@ -125,7 +115,7 @@ def _class_sums(block: Block, design: Design, n_classes: int) -> tuple:
 
 def _strongest(rows: Rows, schema: Schema, n_classes: int) -> np.ndarray:
     """The MAX_SEARCHED columns whose means differ most between classes."""
-    design = Design.fit(rows.overview(), schema, MAX_INDICATORS)
+    design = Design.fit(rows.overview(), schema.n_levels, schema.used, MAX_INDICATORS)
     sizes, sums = rows.sum(_class_sums, design, n_classes)
     between = (sums**2 * reciprocal(sizes)).sum(axis=1) - sums.sum(axis=1) ** 2 / sizes.sum()
     strength = np.bincount(design.source, between, minlength=len(schema.used))
@@ -134,12 +124,8 @@ def _strongest(rows: Rows, schema: Schema, n_classes: int) -> np.ndarray:
 
 def sum_moments(rows: Rows, schema: Schema, n_classes: int, named: np.ndarray) -> Moments:
     """Everything that the role search needs to know about the rows. Screening spares the `named` columns."""
+    schema.require_a_column(rows.n_rows)
     columns = np.flatnonzero(schema.used)
-    if not columns.size:
-        reasons = ", ".join(sorted(set(schema.left_out.values())))
-        raise ValueError(
-            f"No column is left to learn from, in {rows.n_rows} samples: each is one of {reasons}."
-        )
     if len(columns) > MAX_SEARCHED:
         columns = np.union1d(_strongest(rows, schema, n_classes), named[schema.used[named]][:MAX_SEARCHED])
     scores = Scores.fit(rows.sample(KNOT_ROWS), schema, columns)

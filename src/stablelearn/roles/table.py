@@ -80,8 +80,7 @@ def role_table(findings: Findings, schema: Schema) -> pd.DataFrame:
     summed = listing(schema.names[j] for j in findings.columns[findings.summed])
     for position, j in enumerate(findings.columns):
         rows[j] = _verdict(findings, position, summed)
-    index = pd.Index(schema.names, tupleize_cols=False)
-    return pd.DataFrame(rows, index, ["role", "confidence", "reason"]).round(3)
+    return pd.DataFrame(rows, schema.index, ["role", "confidence", "reason"]).round(3)
 
 
 def _irrelevant(findings: Findings) -> tuple[str, float, str]:

@@ -100,6 +100,21 @@ def factorize(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return rows, distinct.tolist()
 
 
+def commonest_spellings(rows: np.ndarray, distinct: list[Any], keys: list[str]) -> dict[str, tuple[Any, int]]:
+    """For each key that is no gap, its commonest cell and its number of rows. See `factorize`."""
+    counts = _counts(rows, distinct)
+    found: dict[str, tuple[Any, int]] = {}
+    for at in np.argsort(-counts, kind="stable").tolist():
+        if keys[at] not in GAPS:
+            cell, total = found.get(keys[at], (distinct[at], 0))
+            found[keys[at]] = cell, total + int(counts[at])
+    return found
+
+
+def _counts(rows: np.ndarray, distinct: list[Any]) -> np.ndarray:
+    return np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
+
+
 def place(index: pd.Index, row: int) -> str:
     """How the user finds a row: by the index, which is a file's line number when we read the file."""
     return f"{index.name if isinstance(index.name, str) else 'row'} {index[row]}"
@@ -147,19 +162,15 @@ def infer_column(series: pd.Series) -> Column:
     rows, distinct = factorize(series)
     if isinstance(series.iloc[int(np.argmax(rows >= 0))], list | dict | set | np.ndarray):
         return Column(NESTED)
-    counts = np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
     declared = isinstance(series.dtype, pd.CategoricalDtype)
     is_truth = all(level_key(cell) in TRUTH or fold(cell) in GAPS for cell in distinct)
     in_words = is_truth and any(fold(cell).isalpha() for cell in distinct if fold(cell) not in GAPS)
-    if not declared and not in_words and (measured := _as_measurement(series, rows, distinct, counts)):
+    if not declared and not in_words and (measured := _as_measurement(series, rows, distinct)):
         return measured
 
-    totals: dict[str, int] = {}
-    spelling: dict[str, str] = {}
-    for at in np.argsort(-counts, kind="stable").tolist():
-        if (key := level_key(distinct[at])) not in GAPS:
-            totals[key] = totals.get(key, 0) + int(counts[at])
-            spelling.setdefault(key, str(distinct[at]).strip())
+    found = commonest_spellings(rows, distinct, [level_key(cell) for cell in distinct])
+    spelling = {key: str(cell).strip() for key, (cell, _) in found.items()}
+    totals = {key: total for key, (_, total) in found.items()}
     n_filled = sum(totals.values())
     words = {TRUTH[key]: spelling[key] for key in reversed(totals) if is_truth}
     if not totals:
@@ -173,11 +184,9 @@ def infer_column(series: pd.Series) -> Column:
     return Column(CATEGORY, tuple(spelling[key] for key in sorted(totals, key=lambda k: (-totals[k], k))))
 
 
-def _as_measurement(
-    series: pd.Series, rows: np.ndarray, distinct: list[Any], counts: np.ndarray
-) -> Column | None:
+def _as_measurement(series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> Column | None:
     """A column of numbers or dates, or None if the cells are levels. Slips among numbers are an error."""
-    probe = distinct[:: len(distinct) // _PROBE_CELLS + 1]
+    probe, counts = distinct[:: len(distinct) // _PROBE_CELLS + 1], _counts(rows, distinct)
     for column in (Column(NUMBER), Column(DATE)):
         if not distinct or np.isnan(column._read(series, probe).values).mean() >= 0.9:
             continue

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stablelearn.arrays import beside, cast, dense, namespace, reciprocal
+from stablelearn.arrays import beside, cast, dense, namespace, reciprocal, scale_sparse_columns
 from stablelearn.blocks import Block, Rows
 from stablelearn.rearrange import stack, take_columns, take_rows
 
@@ -30,30 +30,32 @@ class Design:
     inverse_scale: np.ndarray
 
     @classmethod
-    def fit(cls, sample: Block, schema: Any, max_indicators: int = MAX_INDICATORS) -> "Design":
-        """The design of some encoded rows. Of `schema`, only `n_levels` and `used` are read."""
+    def fit(
+        cls, sample: Block, n_levels: np.ndarray, used: Any = True, max_indicators: int = MAX_INDICATORS
+    ) -> "Design":
+        """The design of some encoded rows. `n_levels` and `used` are by column, as in a `Schema`."""
         X, total = sample.X, sample.weight.sum()
-        n_columns = X.shape[1]
+        n_columns, used = X.shape[1], np.broadcast_to(used, len(n_levels))
         if sparse.issparse(X):
             X, share = X.astype(float, copy=False), sample.weight / total
             squares = X.power(2).T @ share
             variance = squares - (X.T @ share) ** 2
-            inverse = reciprocal(np.sqrt(variance * (variance > _ROUNDING * squares))) * schema.used
+            inverse = reciprocal(np.sqrt(variance * (variance > _ROUNDING * squares))) * used
             # Centring would fill the matrix, so sparse columns are only scaled.
             return cls(np.arange(n_columns), np.full(n_columns, VALUE), np.zeros(n_columns), inverse)
 
-        sums, _, missing = Rows(sample).sum(_deviations, np.zeros(n_columns), schema.used)
+        sums, _, missing = Rows(sample).sum(_deviations, np.zeros(n_columns), used)
         per_present = reciprocal(np.where(missing < total * (1 - _ROUNDING), total - missing, 0))
         mean = sums * per_present
-        errors, squares, _ = Rows(sample).sum(_deviations, mean, schema.used)
+        errors, squares, _ = Rows(sample).sum(_deviations, mean, used)
         spread = np.sqrt(np.maximum(squares * per_present - (errors * per_present) ** 2, 0))
         inverse = reciprocal(spread * (spread > _ROUNDING * abs(mean)))
 
         columns: list[tuple[int, int, float, float]] = []
-        for j, n_levels in enumerate(schema.n_levels):
-            if n_levels > 2 and schema.used[j]:
-                codes = np.nan_to_num(X[:, j], nan=n_levels).astype(int)
-                shares = np.bincount(codes, sample.weight, n_levels)[: min(n_levels, max_indicators)] / total
+        for j, count in enumerate(n_levels):
+            if count > 2 and used[j]:
+                codes = np.nan_to_num(X[:, j], nan=count).astype(int)
+                shares = np.bincount(codes, sample.weight, count)[: min(count, max_indicators)] / total
                 columns += [(j, code, share, 1.0) for code, share in enumerate(shares)]
             else:
                 columns.append((j, VALUE, mean[j], inverse[j]))
@@ -69,8 +71,7 @@ class Design:
     def transform(self, X: Any, dtype: Any = np.float32) -> Any:
         """The design matrix of encoded rows. A number's gap becomes its training mean."""
         if sparse.issparse(X) and self.is_plain and not self.center.any():
-            scaled = (X.data * self.inverse_scale[X.indices]).astype(dtype, copy=False)
-            return sparse.csr_array((scaled, X.indices, X.indptr), X.shape)
+            return scale_sparse_columns(X, self.inverse_scale, dtype)
         X = dense(X)
         if self.is_plain:
             return self._numbers(X, slice(None), dtype)

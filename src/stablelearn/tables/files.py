@@ -16,7 +16,7 @@ import pandas as pd
 from stablelearn.output import listing
 from stablelearn.progress import track
 from stablelearn.tables import layout
-from stablelearn.tables.cells import fold, is_local_date, read_dates
+from stablelearn.tables.cells import DAY_FIRST, MONTH_FIRST, fold, is_local_date, read_dates
 from stablelearn.tables.columns import DATE_ORDER, DECIMAL
 from stablelearn.tables.delimited import delimited_batches
 
@@ -26,15 +26,31 @@ _VECTOR_ROWS = 2048  # DuckDB hands out rows in vectors of this size
 _MARKS = {"point": ".", "comma": ",", None: None}
 
 
-def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    verbatim: Collection[str] = (),
+    encoding: str | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
     """Read a CSV, TSV, xlsx or Parquet file, or a folder of Parquet files, as the command line does.
 
     Parameters
     ----------
     path : path-like
         The file. Its separator, encoding, title rows and blank rows are found without help.
-    **options
-        `verbatim`, `encoding`, `decimal`, `date_order` and `sheet`, as for `read_batches`.
+    verbatim : collection of str
+        Columns of a text file to keep exactly as written, such as ids and labels.
+    encoding : str, optional
+        Of a text file that is not UTF-8, UTF-16 or Windows-1252.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, where the cells do not show it.
+    date_order : {"day-first", "month-first"}, optional
+        How to read 01/02/2024, where no date in the file shows it.
+    sheet : str, optional
+        The sheet of a workbook; by default the first that holds a table.
 
     Returns
     -------
@@ -42,7 +58,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
         Indexed by the file's line or row numbers. Cells such as "1.234,5" stay text, for a model's schema
         to read.
     """
-    return _join(list(read_batches(path, whole=True, **options)))
+    return _join(list(read_batches(path, verbatim, encoding, decimal, date_order, sheet, whole=True)))
 
 
 def read_sample(path: str | os.PathLike[str], size: int, **options: Any) -> tuple[pd.DataFrame, int]:
@@ -74,38 +90,25 @@ def _join(batches: list[pd.DataFrame]) -> pd.DataFrame:
 
 def read_batches(
     path: str | os.PathLike[str],
-    *,
     verbatim: Collection[str] = (),
     encoding: str | None = None,
-    decimal: Literal["point", "comma"] | None = None,
-    date_order: Literal["day-first", "month-first"] | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
     sheet: str | None = None,
     whole: bool = False,
 ) -> Iterator[pd.DataFrame]:
-    """The rows of a table in batches of bounded size. A table without rows is an error.
+    """The rows of `read_table` in batches of bounded size. A table without rows is an error.
 
-    Parameters
-    ----------
-    path : path-like
-        A CSV, TSV, xlsx or Parquet file, or a folder of Parquet files.
-    verbatim : collection of str
-        Columns of a text file to keep exactly as written, such as ids and labels.
-    encoding : str, optional
-        Of a text file that is not UTF-8, UTF-16 or Windows-1252.
-    decimal : {"point", "comma"}, optional
-        The decimal mark, where the cells do not show it.
-    date_order : {"day-first", "month-first"}, optional
-        How to read 01/02/2024, where no date in the file shows it.
-    sheet : str, optional
-        The sheet of a workbook; by default the first that holds a table.
-    whole : bool, default=False
-        Read a text file as one batch, which pandas does on several cores.
+    With `whole`, a text file is one batch, which pandas reads on several cores.
     """
+    if decimal not in _MARKS:
+        raise ValueError(f"decimal must be 'point' or 'comma', not {decimal!r}.")
+    if date_order not in (None, DAY_FIRST, MONTH_FIRST):
+        raise ValueError(f"date_order must be {DAY_FIRST!r} or {MONTH_FIRST!r}, not {date_order!r}.")
     file = Path(path)
     if not file.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-    wanted = {fold(name) for name in verbatim}
-    order: str | None = date_order
+    wanted = {fold(name) for name in ([verbatim] if isinstance(verbatim, str) else verbatim)}
     n_rows = 0
     try:
         for batch in _batches(
@@ -113,8 +116,8 @@ def read_batches(
         ):
             if len(batch):
                 n_rows += len(batch)
-                if order := order or _date_order(batch):
-                    batch.attrs[DATE_ORDER] = order
+                if date_order := date_order or _date_order(batch):
+                    batch.attrs[DATE_ORDER] = date_order
                 if decimal:
                     batch.attrs[DECIMAL] = _MARKS[decimal]
                 yield batch

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stablelearn.tables.cells import GAPS, TRUTH, level_key, read_numbers
-from stablelearn.tables.columns import factorize, place
+from stablelearn.tables.columns import commonest_spellings, factorize, place
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
@@ -36,11 +36,7 @@ def one_spelling(column: pd.Series) -> pd.Series:
     keys = [_label_key(cell) for cell in distinct]
     if set(keys) - GAPS <= TRUTH.keys():
         keys = [str(TRUTH.get(key, key)) for key in keys]
-    counts = np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
-    spellings: dict[str, object] = {}
-    for at in np.argsort(-counts, kind="stable"):
-        if keys[at] not in GAPS:
-            spellings.setdefault(keys[at], distinct[at])
+    spellings = {key: cell for key, (cell, _) in commonest_spellings(rows, distinct, keys).items()}
     if column.dtype.kind not in "biuf":
         texts = {key: str(cell).strip() for key, cell in spellings.items()}
         is_whole = all(_INTEGER.fullmatch(text) for text in texts.values())

@@ -17,7 +17,7 @@ from stablelearn.rearrange import stack, take_rows
 from stablelearn.tables.cluster import ClusterRows, call_on_each, fetch_block, fetch_rows
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.targets import as_labels, as_weights, encode_labels, refuse_no_weight
-from stablelearn.tables.training import as_table, infer_schema
+from stablelearn.tables.training import as_table
 
 
 def partitioned_rows(
@@ -47,7 +47,7 @@ def partitioned_rows(
     raw = [delayed(Block)(*parts) for parts in zip(tables, codes, weights, strict=True)]
     table, *vectors = fetch_block(raw, lengths, positions)
     table = as_table(table)
-    schema = schema or infer_schema(table)
+    schema = schema or Schema.infer(table)
     overview = Block(schema.encode(table), *vectors)
     return (
         schema,

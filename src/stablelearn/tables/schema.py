@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stablelearn import limits
 from stablelearn.output import listing
 from stablelearn.tables.cells import GAPS, decimal_mark, fold
 from stablelearn.tables.columns import (
     CONSTANT,
+    DATE,
     DECIMAL,
     FLAG,
     ID,
@@ -59,6 +61,7 @@ class Schema:
             raise ValueError(
                 f"The table has {X.shape[0]} rows and {X.shape[1]} columns; it needs some of each."
             )
+        (limits.SPARSE_COLUMNS if sparse.issparse(X) else limits.COLUMNS).check(X.shape[1], "The table")
         if sparse.issparse(X):
             varies = (X.max(axis=0).toarray() != X.min(axis=0).toarray()).ravel()
             return cls(tuple(range(X.shape[1])), tuple(NUMBER if v else CONSTANT for v in varies), {}, False)
@@ -76,6 +79,7 @@ class Schema:
         frame = _with_decimal_mark(frame, np.flatnonzero(~plain))
         for j in np.flatnonzero(~plain).tolist():
             column = infer_column(frame.iloc[:, j])
+            limits.CATEGORIES.check(len(column.levels), f"Column {names[j]!r}")
             kinds[j] = column.kind
             if column.levels or column.notation:
                 details[j] = column
@@ -98,6 +102,18 @@ class Schema:
     def left_out(self) -> dict[Hashable, str]:
         """Why each unused column is left out, by name."""
         return {name: kind for name, kind in zip(self.names, self.kinds, strict=True) if kind in LEFT_OUT}
+
+    @property
+    def index(self) -> pd.Index:
+        """The names, to label a result that has a row for each column."""
+        return pd.Index(self.names, tupleize_cols=False)
+
+    def require_a_column(self, n_rows: int) -> None:
+        if not self.used.any():
+            reasons = ", ".join(sorted(set(self.kinds)))
+            raise ValueError(
+                f"No column is left to learn from, in {n_rows} samples: each is one of {reasons}."
+            )
 
     def levels(self, position: int) -> tuple[str, ...]:
         """A column's levels as the user spelled them, in the order of their codes."""
@@ -141,6 +157,18 @@ class Schema:
             names = listing(self.names[j] for j in missing)
             raise ValueError(f"The model needs columns that the table is missing: {names}.")
         return self._refuse_infinity(self._encode_frame(frame, source), frame.index)
+
+    def decode(self, encoded: np.ndarray) -> pd.DataFrame:
+        """Encoded rows as numbers, dates and categories. A code goes to the nearest level."""
+        columns = {}
+        for j, values in enumerate(np.where(self.used, encoded, np.nan).T):
+            if levels := self.levels(j):
+                codes = np.nan_to_num(values.round().clip(0, len(levels) - 1), nan=-1).astype(int)
+                values = pd.Categorical.from_codes(codes, levels)
+            elif self.kinds[j] == DATE:
+                values = pd.to_datetime(values, unit="D").round("s")
+            columns[j] = values
+        return pd.DataFrame(columns).set_axis(self.index, axis=1)
 
     @cached_property
     def _numeric(self) -> np.ndarray:

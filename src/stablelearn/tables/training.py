@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length
 
-from stablelearn import limits
 from stablelearn.arrays import beside, cast, dense, is_dask, namespace, on_device, to_host
 from stablelearn.blocks import Block, Rows, overview_size, sample_positions
 from stablelearn.exceptions import LeakageWarning
@@ -50,16 +49,6 @@ def encode(X: Any, schema: Schema, absent_ok: bool | np.ndarray = False) -> Any:
     if schema.details or xp.any(xp.isinf(X)):
         return beside(schema.encode(to_host(X)), X)
     return X
-
-
-def infer_schema(overview: Any) -> Schema:
-    """The schema of a table, within the stated limits."""
-    limit = limits.SPARSE_COLUMNS if sparse.issparse(overview) else limits.COLUMNS
-    limit.check(overview.shape[1], "The table")
-    schema = Schema.infer(overview)
-    for j, column in schema.details.items():
-        limits.CATEGORIES.check(len(column.levels), f"Column {schema.names[j]!r}")
-    return schema
 
 
 def training_rows(
@@ -122,7 +111,7 @@ def _local_rows(X: Any, codes: np.ndarray, sample_weight: Any, schema: Schema | 
             overview = X
         else:
             overview = take_rows(X, sample_positions(len(codes), size))
-        schema = infer_schema(to_host(overview))
+        schema = Schema.infer(to_host(overview))
     return schema, Rows(Block(encode(X, schema), beside(codes, X), beside(weight, X)))
 
 

@@ -13,6 +13,18 @@ from stablelearn.rearrange import take_columns
 _BY_LEVEL, _GAPS_GO_LEFT, _SAW_GAPS = 1, 2, 8
 
 
+def shared_settings(n_outputs: int) -> dict[str, Any]:
+    """LightGBM's settings for a quiet, repeatable classifier."""
+    objective = "binary" if n_outputs == 1 else "multiclass"
+    return {
+        "objective": objective,
+        "num_class": n_outputs,
+        "force_col_wise": True,
+        "deterministic": True,
+        "verbosity": -1,
+    }
+
+
 class Trees:
     """The trees of one booster. `text` is LightGBM's, and all that a model file keeps.
 

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import logit
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.base import ClassifierMixin, clone
+from sklearn.utils import check_consistent_length
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn.tables.targets import encode_labels
-from stablelearn.vision.images import as_images
+from stablelearn.vision.images import ImageEstimator, as_images
 from stablelearn.vision.words import VisualWords
 
 MAIN_DIRECTIONS = 3
@@ -38,7 +38,7 @@ def _classifier_has(method: str) -> Callable[[Any], bool]:
     return check
 
 
-class ImageClassifier(ClassifierMixin, BaseEstimator):
+class ImageClassifier(ClassifierMixin, ImageEstimator):
     """Classify images by the square roots of their counts of visual words.
 
     Parameters
@@ -139,11 +139,6 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         effects = np.mean([log_odds(base + steps) - log_odds(base - steps) for base in self.typical_], axis=0)
         top = np.argsort(-effects, kind="stable")[:n_words]
         return top[effects[top] > 0]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string = False, True
-        return tags
 
     def _features(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)

@@ -9,9 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 
 # HEIC cannot be decoded, but is listed so that such photographs are named in an error and not passed over.
 SUFFIXES = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)
+
+
+class ImageEstimator(BaseEstimator):
+    """An estimator whose input is a sequence of images, not a table."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        return tags
 
 
 def read_image_folder(folder: str | os.PathLike) -> pd.DataFrame:

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from PIL import Image
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.base import TransformerMixin
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from stablelearn.parameters import check_number
 from stablelearn.progress import track
-from stablelearn.vision.images import as_images, load
+from stablelearn.vision.images import ImageEstimator, as_images, load
 
 MOST_KEYPOINTS = 2_000
 CODEBOOK_IMAGES, CODEBOOK_DESCRIPTORS = 500, 100_000
 
 
-class VisualWords(TransformerMixin, BaseEstimator):
+class VisualWords(TransformerMixin, ImageEstimator):
     """Count, in each image, how often each of a set of typical local patterns occurs.
 
     The patterns are k-means centres of SIFT descriptors, from at most 500 of the training images. The CRLR
@@ -85,11 +85,6 @@ class VisualWords(TransformerMixin, BaseEstimator):
         """``word_0``, ``word_1`` and so on."""
         check_is_fitted(self)
         return np.array([f"word_{i}" for i in range(len(self.codebook_))], dtype=object)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string = False, True
-        return tags
 
     def _learn(self, images: list) -> dict[int, np.ndarray]:
         """Fit the codebook, and return the descriptors of the images that were read for it, by position."""
