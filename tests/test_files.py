@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from stablelearn import StableLearnWarning, read_table
 from stablelearn.tables import layout
 from stablelearn.tables.files import read_batches, read_sample
 from stablelearn.tables.schema import Schema
-from stablelearn.tables.writing import csv_text
+from stablelearn.tables.writing import csv_text, json_lines
 
 TABLE = pd.DataFrame(
     {
@@ -181,3 +182,20 @@ def test_reading_options_are_checked(tmp_path):
     for option, value in (("decimal", ","), ("date_order", "dayfirst")):
         with pytest.raises(ValueError, match=f"{option} must be"):
             read_table(path, **{option: value})
+
+
+def test_written_rows_read_back_exactly():
+    frame = pd.DataFrame(
+        {
+            "p": [1 / 3, 1e-300, 5e-324, 1e22, -0.1],
+            "100%": [1, -2, 2**62, 0, 7],
+            "gappy": [0.5, np.nan, 2.0, 3.0, 4.0],
+            'te"xt': ["a", None, 'say "hi"\n', "%s", "é"],
+            "flag": [True, False, True, True, False],
+        }
+    )
+    back = pd.read_csv(io.StringIO(csv_text(frame, ",", header=True)), float_precision="round_trip")
+    pd.testing.assert_frame_equal(back, frame, check_exact=True)
+    records = [json.loads(line) for line in json_lines(frame).splitlines()]
+    pd.testing.assert_frame_equal(pd.DataFrame(records), frame, check_exact=True)
+    assert records[1]["gappy"] is None

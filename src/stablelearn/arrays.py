@@ -53,26 +53,10 @@ def dense(X: Any) -> Any:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def scale_rows(X: Any, factors: Any) -> Any:
-    """Each row of `X` times its factor."""
-    if sparse.issparse(X):
-        return sparse.csr_array(
-            (X.data * np.repeat(factors, np.diff(X.indptr)), X.indices, X.indptr), X.shape
-        )
-    return X * factors[:, None]
-
-
 def scale_sparse_columns(X: Any, factors: np.ndarray, dtype: Any) -> Any:
     """Each column of a CSR matrix times its factor."""
     scaled = (X.data * factors[X.indices]).astype(dtype, copy=False)
     return sparse.csr_array((scaled, X.indices, X.indptr), X.shape)
-
-
-def row_dots(X: Any, other: Any) -> Any:
-    """The dot product of each row of `X` with the same row of a dense matrix."""
-    if sparse.issparse(X):
-        return X.multiply(other).sum(axis=1)
-    return namespace(X).vecdot(X, other) if on_device(X) else np.einsum("ij,ij->i", X, other)
 
 
 def class_indicators(codes: Any, n_classes: int, dtype: Any = float) -> Any:

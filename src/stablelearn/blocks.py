@@ -49,12 +49,12 @@ def overview_size(n_columns: int) -> int:
     return int(np.clip(2**25 // max(n_columns, 1), 50_000, 200_000))
 
 
-def row_slices(X: Any, width: int = 1, growth: int = 1) -> Iterator[slice]:
+def row_slices(X: Any, width: int = 1, growth: float = 1) -> Iterator[slice]:
     """Cut a matrix into runs of rows that stay in cache, even once the caller expands them to `width`."""
     n_rows, n_columns = X.shape
     width = max(width, X.nnz // max(n_rows, 1) if sparse.issparse(X) else n_columns, 1)
     # A device has no such cache to fit, and pays for each call.
-    step = max(BLOCK_CELLS * (16 if on_device(X) else growth) // width, MIN_BLOCK_ROWS)
+    step = max(int(BLOCK_CELLS * (16 if on_device(X) else growth) // width), MIN_BLOCK_ROWS)
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 

@@ -14,8 +14,9 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from stablelearn.arrays import beside, cast, dense, namespace, row_dots, scale_rows, sum_by_class
+from stablelearn.arrays import beside, cast, namespace, sum_by_class
 from stablelearn.balancing.treatments import Treatments, unpack
 from stablelearn.blocks import Block, Parts, Rows
 
@@ -26,14 +27,23 @@ DOUBLE_WORK, SINGLE_TOL = 10**7, 1e-4
 
 
 def weighted_products(Z: Any, weights: Any) -> Any:
-    """Z.T @ diag(weights) @ Z, for weights of the same type as Z."""
-    scaled = scale_rows(Z, namespace(weights).sqrt(weights))
-    return dense(scaled.T @ scaled)
+    """Z.T @ diag(weights) @ Z, for a 0/1 matrix, and weights of its type."""
+    if sparse.issparse(Z):
+        from stablelearn.balancing.kernel import add_pairs
+
+        add_pairs(Z.indptr, Z.indices, weights, products := np.zeros((Z.shape[1], Z.shape[1])))
+        return products
+    scaled = Z * namespace(weights).sqrt(weights)[:, None]
+    return scaled.T @ scaled
 
 
 def evaluate_form(Z: Any, matrix: Any) -> Any:
-    """z @ matrix @ z for each row z."""
-    return row_dots(Z, Z @ matrix)
+    """z @ matrix @ z for each row z of a 0/1 matrix."""
+    if sparse.issparse(Z):
+        from stablelearn.balancing.kernel import sum_pairs
+
+        return sum_pairs(Z.indptr, Z.indices, matrix)
+    return namespace(Z).vecdot(Z, Z @ matrix)
 
 
 def flatten(matrix: np.ndarray, number: float) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from stablelearn.arrays import beside, cast, class_indicators, dense, namespace, reciprocal, scale_rows
+from stablelearn.arrays import beside, cast, class_indicators, dense, namespace, reciprocal
 from stablelearn.blocks import Block, Rows
 from stablelearn.rearrange import take_columns
 from stablelearn.tables.design import GAP, VALUE, Design
@@ -98,7 +98,7 @@ class Treatments:
             # Random mixtures of the treatments stand in for the square matrix that would not fit.
             probes = np.random.default_rng(0).standard_normal((len(mean), PROBES))
             targets = Z @ (probes * inverse_scale).astype(np.float32)
-        correlation = Z.T @ scale_rows(targets - share @ targets, share).astype(np.float32) * inverse_scale
+        correlation = Z.T @ ((targets - share @ targets) * share[:, None]).astype(np.float32) * inverse_scale
         if not sample.y.any():
             correlation -= probes * (inverse_scale > 0)
         return (correlation**2).sum(axis=1)

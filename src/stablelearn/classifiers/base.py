@@ -16,6 +16,9 @@ from stablelearn.rearrange import stack, take_rows
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.training import as_table, encode, training_rows
 
+# Prediction makes several light passes over a block, which pays best if the block fits the nearer caches.
+PREDICTION_GROWTH = 0.25
+
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
     """A classifier of raw tables. A subclass fits on `_training_rows` and supplies `_probabilities`."""
@@ -64,7 +67,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
             return map_partitions(X, partial(self._map_rows, compute=compute, absent_ok=absent_ok))
         encoded = self._encode(X, absent_ok)
-        runs = list(row_slices(encoded, self._expanded_width()))
+        runs = list(row_slices(encoded, self._expanded_width(), PREDICTION_GROWTH))
         if len(runs) <= 1:
             return compute(encoded)
         return stack(compute(take_rows(encoded, rows)) for rows in runs)

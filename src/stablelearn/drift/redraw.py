@@ -18,11 +18,10 @@ RIDGE = 1e-3
 
 @dataclass(frozen=True)
 class _Step:
-    """One column's features, `own`, as a linear function of the features `known`, with a residual spread."""
+    """One column's drawn features, `own`, as `coef` times all features, with a residual spread."""
 
     position: int
     own: np.ndarray
-    known: np.ndarray
     coef: np.ndarray
     spread: np.ndarray
 
@@ -43,14 +42,14 @@ class Redraw:
         known, self.steps = np.flatnonzero(~np.isin(owner, wanted)), []
         C = moments.covariance
         for position in wanted:
-            own = np.flatnonzero(owner == position)
-            cross = C[np.ix_(known, own)]
+            own = np.flatnonzero((owner == position) & moments.scores.is_drawn)
             # More columns than rows would make the fit exact and worthless.
             ridge = RIDGE + len(known) / moments.n * np.diag(C)[known] / 4
-            coef = np.linalg.solve(C[np.ix_(known, known)] + np.diag(ridge), cross)
-            spread = np.sqrt(np.maximum(np.diag(C)[own] - (coef * cross).sum(axis=0), 0))
-            self.steps.append(_Step(int(position), own, known, coef, spread))
-            known = np.r_[known, own[moments.scores.is_drawn[own]]]
+            coef = np.zeros((len(owner), len(own)))
+            coef[known] = np.linalg.solve(C[np.ix_(known, known)] + np.diag(ridge), C[np.ix_(known, own)])
+            spread = np.sqrt(np.maximum(np.diag(C)[own] - (coef * C[: len(owner), own]).sum(axis=0), 0))
+            self.steps.append(_Step(int(position), own, coef, spread))
+            known = np.r_[known, own]
         quantiles = (np.arange(draws) + 0.5) / draws
         rng = np.random.default_rng(0)
         self.quantiles = np.array([rng.permutation(quantiles) for _ in wanted]).reshape(-1, draws).T
@@ -59,38 +58,38 @@ class Redraw:
         """Copies of encoded rows, each with the columns drawn anew."""
         moments = self.reference.moments
         Z = moments.scores.transform(encoded) - moments.mean[: len(moments.scores.owner)]
+        drawn = np.array([feature for step in self.steps for feature in step.own], dtype=int)
+        # What the other columns say is the same in every draw.
+        Z[:, drawn] = 0
+        given = [Z @ step.coef + moments.mean[step.own] for step in self.steps]
         columns = np.r_[self.reference.columns[[step.position for step in self.steps]], self.uncovered]
         values = np.full((len(Z), len(columns)), 0 if sparse.issparse(encoded) else np.nan, encoded.dtype)
+        features = np.empty((len(Z), len(drawn)), order="F")
         for quantiles in self.quantiles:
+            done = 0
             for index, (step, quantile) in enumerate(zip(self.steps, quantiles, strict=True)):
-                values[:, index] = self._draw(step, quantile, Z)
+                expected = given[index] + features[:, :done] @ step.coef[drawn[:done]]
+                values[:, index], own = self._draw(step, quantile, expected)
+                features[:, done : done + len(step.own)] = own - moments.mean[step.own]
+                done += len(step.own)
             yield overwrite(encoded, columns, values)
 
-    def _draw(self, step: _Step, quantile: float, Z: np.ndarray) -> np.ndarray:
-        """One column's values at a quantile of their distribution. Its features in `Z` are set to match."""
-        moments = self.reference.moments
-        design, mean = moments.scores.design, moments.mean[step.own]
-        expected = Z[:, step.known] @ step.coef + mean
-        is_drawn = moments.scores.is_drawn[step.own]
-        own, first = step.own[is_drawn], step.own[0]
-        if step.position in moments.scores.curves:
-            knots, scores = moments.scores.curves[step.position]
-            score = expected[:, 0] + step.spread[0] * ndtri(quantile)
-            Z[:, first] = score - mean[0]
-            if design.inverse_scale[first] == 0:
-                return np.full(len(Z), knots[0])
-            return np.interp(score / design.inverse_scale[first] + design.center[first], scores, knots)
-        if design.level[first] == VALUE:
+    def _draw(self, step: _Step, quantile: float, expected: np.ndarray) -> tuple[Any, np.ndarray]:
+        """One column's values at a quantile of their distribution, and the features of those values."""
+        scores = self.reference.moments.scores
+        center, level = scores.design.center[step.own], scores.design.level[step.own]
+        scale = scores.design.inverse_scale[step.own[0]]
+        if step.position in scores.curves:
+            knots, normal = scores.curves[step.position]
+            score = expected + step.spread * ndtri(quantile)
+            return np.interp(score[:, 0] / scale + center, normal, knots) if scale else knots[0], score
+        if level[0] == VALUE:
             low, high = self.reference.ends[step.position]
-            scale = design.inverse_scale[first]
-            value = expected[:, 0] / (scale or 1) + design.center[first]
-            drawn = np.where(value > high - quantile * (high - low), high, low)
-            Z[:, first] = (drawn - design.center[first]) * scale - mean[0]
-            return drawn
-        chances = np.maximum(expected[:, is_drawn] + design.center[own], 1e-9).cumsum(axis=1)
+            value = np.where(expected / (scale or 1) + center > high - quantile * (high - low), high, low)
+            return value[:, 0], (value - center) * scale
+        chances = np.maximum(expected + center, 1e-9).cumsum(axis=1)
         choice = (chances < quantile * chances[:, -1:]).sum(axis=1)
-        Z[:, own] = np.eye(len(own))[choice] - design.center[own] - mean[is_drawn]
-        return design.level[own][choice].astype(float)
+        return level[choice], np.eye(len(level))[choice] - center
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from stablelearn.arrays import dense, reciprocal, scale_sparse_columns
 from stablelearn.blocks import Block, add_up, split
+from stablelearn.rearrange import take_columns
 from stablelearn.tables.design import GAP, VALUE
 
 
@@ -29,10 +30,11 @@ class Space:
 
     def project(self, X: Any) -> np.ndarray:
         """Encoded rows as dense points."""
-        cells = dense(X[:, self.source]).astype(float, copy=False)
-        if (marked := np.flatnonzero(self.level != VALUE)).size:
-            codes, level = cells[:, marked], self.level[marked]
-            cells[:, marked] = np.where(np.isnan(codes), np.where(level == GAP, 1, np.nan), codes == level)
+        cells = dense(take_columns(X, self.source)).astype(float, copy=False)
+        if (is_mark := self.level != VALUE).any():
+            gaps = np.isnan(cells)
+            np.copyto(cells, np.where(self.level == GAP, gaps, cells == self.level), where=is_mark)
+            cells[gaps & (self.level >= 0)] = np.nan
         cells -= self.center
         cells *= self.scale
         return cells if self.reach == np.inf else np.clip(cells, -self.reach, self.reach, out=cells)

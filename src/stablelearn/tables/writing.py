@@ -2,10 +2,13 @@
 
 import json
 import re
+from collections.abc import Callable
 
 import numpy as np
+import orjson
 import pandas as pd
 
+from stablelearn.output import plain_data
 from stablelearn.tables.cells import read_numbers
 from stablelearn.tables.columns import factorize
 
@@ -15,22 +18,29 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 def csv_text(frame: pd.DataFrame, separator: str, header: bool) -> str:
     """The frame's rows, with every float to its last digit."""
-    # Each distinct cell is spelled once, which makes this faster than `to_csv`.
-    lines = map(separator.join, zip(*(_spell(column) for _, column in frame.items()), strict=True))
+    lines = map(separator.join, zip(*(_spell(column, _cell, "") for _, column in frame.items()), strict=True))
     top = [separator.join(map(_cell, frame.columns))] if header else []
     return "\n".join([*top, *lines, ""])
 
 
 def json_lines(frame: pd.DataFrame) -> str:
-    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    return "".join(f"{json.dumps(record, default=str)}\n" for record in records)
+    """One JSON object for each row. A gap is null."""
+    fields = ", ".join(f"{json.dumps(str(name)).replace('%', '%%')}: %s" for name in frame.columns)
+    rows = zip(*(_spell(column, _json_value, "null") for _, column in frame.items()), strict=True)
+    return "".join(map(f"{{{fields}}}\n".__mod__, rows))
 
 
-def _spell(column: pd.Series) -> list[str]:
-    if column.dtype.kind in "iuf" and not column.hasnans:
-        return list(map(repr, column.tolist()))
+def _spell(column: pd.Series, spell: Callable[[object], str], gap: str) -> list[str]:
+    """Each cell's text, several times faster than `to_csv` or `json.dumps` would give it."""
+    if column.dtype in (np.float64, np.int64) and len(column) and np.isfinite(column).all():
+        numbers = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
+        return numbers[1:-1].decode().split(",")
     rows, distinct = factorize(column)
-    return list(np.array([*map(_cell, distinct), ""], dtype=object)[rows].tolist())
+    return list(np.array([*map(spell, distinct), gap], dtype=object)[rows].tolist())
+
+
+def _json_value(value: object) -> str:
+    return json.dumps(value if isinstance(value, str) else plain_data(value))
 
 
 def _cell(value: object) -> str:
