@@ -36,7 +36,7 @@ def test_newton_and_quasi_newton_find_the_same_zeros(n_classes):
     block, n_outputs = problem(n_classes, n_columns=8)
     parts, ones = Rows(block).parts(), np.ones(8)
     newton, other = (
-        Regression(parts, n_outputs, 0.03 * ones, 0.001 * ones, ones, flag).solve(
+        Regression(parts, n_outputs, 0.03 * ones, 0.001 * ones, flag).solve(
             parts.map(lambda b: b.weight), None, 500, 1e-5
         )
         for flag in (True, False)

@@ -70,19 +70,19 @@ class LinearClassifier(TableClassifier):
         features = parts.map(_features, design, intercept, newton)
         if rows.is_local and (rows.is_sparse or rows.n_rows * len(design.source) <= STORED_CELLS):
             features = features.keep()
-        variance = _variance(design)
-        auto_l2 = max(1, (variance > 0).sum() / FREE_COLUMNS) / (2 * n_rows)
-        l1s = np.full(len(variance), 1 / (2 * n_rows)) if l1 is None else l1 * design.inverse_scale
-        l2s = np.full(len(variance), auto_l2) if l2 is None else l2 * design.inverse_scale**2
-        last = slice(None) if intercept else slice(-1)
-        l1s, l2s, variance = np.r_[l1s, 0][last], np.r_[l2s, 0][last], np.r_[variance, 1][last]
+        scale = design.inverse_scale
+        auto_l2 = max(1, np.count_nonzero(scale) / FREE_COLUMNS) / (2 * n_rows)
+        l1s = np.full(len(scale), 1 / (2 * n_rows)) if l1 is None else l1 * scale
+        l2s = np.full(len(scale), auto_l2) if l2 is None else l2 * scale**2
+        if intercept:
+            l1s, l2s = np.r_[l1s, 0], np.r_[l2s, 0]
         start = None
         if newton and rows.n_rows >= 4 * START_ROWS and (sample := rows.sample(START_ROWS)).weight.any():
             few = Rows(sample)
             few_parts = few.parts(self._block_width(few))
             rough = self._regression(few, few_parts, START_ROWS, l1, l2, intercept)
             start = rough.solve(few_parts.map(row_shares, sample.weight.sum()), None, 50, tol=0.1).coef
-        return Regression(features, self._n_outputs, l1s, l2s, variance, newton, start)
+        return Regression(features, self._n_outputs, l1s, l2s, newton, start)
 
     def _record(self, coef: np.ndarray) -> None:
         """Store the regression's coefficients in the user's units."""
@@ -159,12 +159,6 @@ class LinearClassifier(TableClassifier):
 
 def row_shares(block: Block, total_weight: float) -> Any:
     return block.weight / total_weight
-
-
-def _variance(design: Design) -> np.ndarray:
-    return np.where(design.level == VALUE, 1, design.center * (1 - design.center)) * (
-        design.inverse_scale > 0
-    )
 
 
 def _features(block: Block, design: Design, intercept: bool, densify: bool) -> Block:

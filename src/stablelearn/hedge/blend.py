@@ -136,7 +136,7 @@ def _fit_linear(
         return Parts.of([[_features(block, design) for block in split(rows, block_width)]])
 
     def solve(parts: Parts, ridge: float, start: np.ndarray) -> np.ndarray:
-        problem = Regression(parts, n_outputs, np.zeros(width), ridge * penalty, np.ones(width), newton)
+        problem = Regression(parts, n_outputs, np.zeros(width), ridge * penalty, newton)
         return problem.solve(parts.map(lambda block: block.weight / n), start, 100, 0.05).coef
 
     training = [features(sample.take(fold.training)) for fold in folds]

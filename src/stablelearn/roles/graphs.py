@@ -5,7 +5,7 @@ Node a is the block of features `starts[a]:starts[a + 1]`. Giving it the parents
     -n/2 (logdet C[S + a] - logdet C[S]) - penalty * width(a) * width(S),
 
 the degenerate Gaussian score of a category's indicators. Graphs that no data can tell apart score the same.
-Sets of nodes are bit masks.
+Sets of nodes are bit masks. Plain loops stand in for NumPy's helpers, some of which take seconds to compile.
 """
 
 import numpy as np
@@ -46,7 +46,9 @@ def predictors(
     C = C.copy()
     gains = np.zeros(len(starts) - 1)
     width = starts[node + 1] - starts[node]
-    pair = np.arange(starts[node], starts[node] + width + np.diff(starts).max())
+    pair = np.empty(len(C), np.int64)
+    for k in range(width):
+        pair[k] = starts[node] + k
     for _ in range(limit):
         alone = _log_determinant(C, pair[:width])
         best, best_gain = -1, 0.0
