@@ -29,3 +29,16 @@ def seconds(work: Callable[[], object], repeats: int = 5, budget: float = 3.0) -
         work()
         times.append(time.perf_counter() - started)
     return min(times)
+
+
+def compare(
+    job: str,
+    ours: Callable[[], object],
+    baseline_name: str,
+    baseline: Callable[[], object],
+    limit: float | None = None,
+) -> Comparison:
+    """Time both in turns, so that a slow spell of the machine falls on both."""
+    turns = [(seconds(ours, 3, 0.5), seconds(baseline, 3, 0.5)) for _ in range(3)]
+    best_ours, best_baseline = map(min, zip(*turns, strict=True))
+    return Comparison(job, best_ours, baseline_name, best_baseline, limit)

@@ -105,6 +105,14 @@ def test_streaming_changes_no_prediction(run, model, monkeypatch):
     assert_allclose(adapted.iloc[:, 1:], fitted.adapt(new).predict_proba(new), atol=1e-6)
 
 
+def test_the_outputs_name_chooses_its_format(run, model):
+    run("predict", model, NEW, "--output", "scores.jsonl")
+    assert len(pd.read_json("scores.jsonl", lines=True)) == 1000
+    for name in ("scores.json", "scores.xlsx", "scores.csv.gz"):
+        assert ".csv, .tsv or .jsonl" in run("predict", model, NEW, "--output", name, status=2).err
+        assert not Path(name).exists()
+
+
 def test_a_recoded_column_is_not_ignored_in_silence(run, model):
     pd.read_csv(NEW).replace({"discount": {"yes": "ja", "no": "nein"}}).to_csv("new.csv", index=False)
     assert "column 'discount' holds a value that training never saw" in run("predict", model, "new.csv").err

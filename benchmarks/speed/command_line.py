@@ -1,7 +1,6 @@
-"""Start-up, reading files, the model file, and each command from a user's shell."""
+"""Start-up, each command from a user's shell, and predicting one row."""
 
 import os
-import pickle
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import stablelearn
 from benchmarks.timing import Comparison, seconds
-from stablelearn.tables.schema import Schema
 
 IMPORTS = "import sklearn, pandas, lightgbm"
 SCRIPT = "pandas and LightGBM script"
@@ -75,8 +73,7 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
         table(1_000).to_csv(folder / "small.csv", index=False)
         table(n_rows).to_csv(folder / "large.csv", index=False)
         yield from start_up(folder, quick)
-        yield from reading(folder, n_rows)
-        yield from one_row(folder)
+        yield from one_row()
         yield from large_files(folder, n_rows)
 
 
@@ -106,20 +103,6 @@ def start_up(folder: Path, quick: bool) -> Iterator[Comparison]:
     yield Comparison("`demo`", seconds(lambda: command("demo"), 1), f"`{IMPORTS}`", imports)
 
 
-def reading(folder: Path, n_rows: int) -> Iterator[Comparison]:
-    def encoded(path: Path) -> np.ndarray:
-        frame = stablelearn.read_table(path)
-        return Schema.infer(frame.head(200_000)).encode(frame)
-
-    path = folder / "large.csv"
-    plain = seconds(lambda: pd.read_csv(path))
-    ours = seconds(lambda: stablelearn.read_table(path))
-    yield Comparison(f"read a CSV, {n_rows:,} x 12", ours, "`pandas.read_csv`", plain, 2)
-    yield Comparison(
-        "read it, infer the schema, encode", seconds(lambda: encoded(path)), "`pandas.read_csv`", plain
-    )
-
-
 def pipeline() -> Pipeline:
     numbers = make_pipeline(SimpleImputer(), StandardScaler())
     levels = OneHotEncoder(handle_unknown="ignore")
@@ -129,7 +112,7 @@ def pipeline() -> Pipeline:
     return make_pipeline(columns, LogisticRegression())
 
 
-def one_row(folder: Path) -> Iterator[Comparison]:
+def one_row() -> Iterator[Comparison]:
     frame = table(2_000)
     y = frame.pop("label")
     tasks = {
@@ -145,16 +128,6 @@ def one_row(folder: Path) -> Iterator[Comparison]:
             model = getattr(stablelearn, name)().fit(X, y)
             ours = seconds(partial(model.predict_proba, X[:1]), repeats=100)
             yield Comparison(f"predict one row, {name}, {kind}", ours, "logistic pipeline", baseline, 2)
-
-    def saved() -> None:
-        stablelearn.save(model, folder / "saved.model")
-        stablelearn.load(folder / "saved.model")
-
-    def pickled() -> None:
-        (folder / "saved.pickle").write_bytes(pickle.dumps(model))
-        pickle.loads((folder / "saved.pickle").read_bytes())
-
-    yield Comparison("`save` and `load`, StableClassifier", seconds(saved), "pickle", seconds(pickled))
 
 
 def large_files(folder: Path, n_rows: int) -> Iterator[Comparison]:

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.timing import Comparison, seconds
-from stablelearn.classifiers.crlvq import CRLVQClassifier
+from stablelearn.classifiers.crlvq import CRLVQClassifier, relevance_path
 
 
 def _table(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +38,8 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
     rlvq = _fit(CRLVQClassifier(alpha=0, epochs=50), X, y)
     yield Comparison(f"RLVQ, 50 epochs, {n:,} x 50", rlvq, sgd_name, sgd_time)
     yield Comparison(f"Causal-RLVQ, defaults, {n:,} x 50", _fit(fitted, X, y), sgd_name, sgd_time)
+    path = seconds(partial(relevance_path, X, y), 3)
+    yield Comparison(f"`relevance_path`, four alphas, {n:,} x 50", path, sgd_name, sgd_time)
 
     narrow, wide = (_fit(CRLVQClassifier(epochs=20), *_table(n // 10, p)) for p in (200, 2_000))
     yield Comparison(f"Causal-RLVQ, 20 epochs, {n // 10:,} x 2,000", wide, "200 columns", narrow, limit=15)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from benchmarks.papers.pictures import make_pictures
+from benchmarks.speed.command_line import command
 from benchmarks.timing import Comparison, seconds
 from stablelearn.vision import VisualWords
 
@@ -23,7 +24,23 @@ def _plain_loop(paths: list[str]) -> None:
         cv2.setNumThreads(threads)
 
 
+def _from_the_shell(n_images: int) -> Iterator[Comparison]:
+    pictures = make_pictures(n_images, agreement=0.8, seed=0)
+    with tempfile.TemporaryDirectory() as name:
+        folder, model = Path(name, "images"), Path(name, "images.model")
+        paths = [folder / label / f"{i}.png" for i, label in enumerate(pictures.labels)]
+        for path, image in zip(paths, pictures.images, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(path), image)
+        plain = seconds(partial(_plain_loop, list(map(str, paths))), 1)
+        for arguments in (("fit", folder, "--output", model), ("predict", model, folder)):
+            ours = seconds(partial(command, *arguments), 1)
+            job = f"`{arguments[0]}` from a shell, {n_images:,} PNGs of 128 x 128"
+            yield Comparison(job, ours, "OpenCV loop on one core", plain)
+
+
 def comparisons(quick: bool) -> Iterator[Comparison]:
+    yield from _from_the_shell(20 if quick else 2_000)
     tiles = make_pictures(20, agreement=0.5, seed=0).images
     rng = np.random.default_rng(0)
     # The last size is shrunk to 640 pixels by us and not by the loop, so it shows what a user saves.

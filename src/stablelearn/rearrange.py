@@ -82,8 +82,10 @@ def overwrite(X: Any, positions: Any, new: Any) -> Any:
         result = X.astype(np.result_type(X, new) if numeric or X.dtype == new.dtype else object)
         result[:, positions] = new
         return result
-    kept = np.delete(np.arange(X.shape[1]), positions)
-    order = np.argsort(np.r_[kept, positions])
     if sparse.issparse(X):
-        return sparse.hstack([X[:, kept], type(X)(new)], format="csr")[:, order]
-    return pd.concat([X.iloc[:, kept], new.set_axis(X.index)], axis=1).iloc[:, order]
+        kept = np.delete(np.arange(X.shape[1]), positions)
+        return sparse.hstack([X[:, kept], type(X)(new)], format="csr")[:, np.argsort(np.r_[kept, positions])]
+    result = X.copy(deep=False)
+    for position, (_, column) in zip(positions, new.items(), strict=True):
+        result.isetitem(position, column.set_axis(X.index))
+    return result

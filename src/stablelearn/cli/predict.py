@@ -14,6 +14,7 @@ from stablelearn.progress import track, watching
 
 WATCHED_ROWS = 10_000
 NEW_LEVEL_SHARE = 0.05
+OTHER_FORMATS = (".gz", ".ods", ".parquet", ".pq", ".xls", ".xlsx", ".zip")
 
 
 def predict(
@@ -38,7 +39,7 @@ def predict(
     data
         A table or a folder, as for fit. Text and Parquet files of any size are streamed.
     output
-        The .csv or .tsv file to write; standard output by default.
+        The .csv, .tsv or .jsonl file to write; standard output by default.
     keep
         Columns to copy to the output, such as an id.
     adapt
@@ -52,8 +53,9 @@ def predict(
     """
     check_destination(output, model, data)
     suffix = output.suffix.lower() if output else ""
-    if suffix in (".parquet", ".xlsx"):
-        raise ValueError(f"predict writes CSV, TSV or JSON Lines, not {suffix}. Name a .csv file.")
+    json = json or suffix in (".jsonl", ".ndjson")
+    if suffix in OTHER_FORMATS or (suffix == ".json" and not json):
+        raise ValueError(f"predict writes .csv, .tsv or .jsonl files, not {suffix}.")
     from stablelearn.cli import inputs
     from stablelearn.tables.writing import csv_text, json_lines
 
