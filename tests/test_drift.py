@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 from stablelearn import StableClassifier, StableLearnWarning, load, save
+from stablelearn.datasets import make_label_selection
 
 
 def draw(n, seed, link=1.0, dose=0.0):
@@ -159,3 +160,11 @@ def test_a_rescaled_sensor_is_named_and_outvoted(convert):
     before, report = model.score(X_new, y_new), model.check(X_new)
     assert report.index[report["matters"]].tolist() == [3]
     assert before < 0.85 < 0.95 < model.adapt(X_new).score(X_new, y_new)
+
+
+def test_a_column_that_was_not_checked_gets_no_figures():
+    X, y, _ = make_label_selection(1200, n_noise=290, random_state=0)
+    report = StableClassifier().fit(X[:800], y[:800]).check(X[800:])
+    unchecked = report["status"] == "not checked"
+    assert unchecked.sum() == 300 - 256 and unchecked.is_monotonic_increasing
+    assert report[["change", "impact"]].isna().eq(unchecked, axis=0).all(axis=None)

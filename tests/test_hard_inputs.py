@@ -1,5 +1,7 @@
 """Ordinary inputs that classifiers often get wrong, tried on every one of ours."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -242,6 +244,28 @@ def test_a_column_equal_to_the_label_is_named_as_leakage(model):
         model.fit(X, y)
     assert np.isfinite(chances(model, X)).all()
     assert np.isfinite(model.importances_).all()
+
+
+def test_a_status_that_determines_the_label_is_leakage_and_a_strong_predictor_is_not():
+    X, y = draw()
+    status = np.where(y, np.where(np.arange(N) % 2, "cancelled", "no show"), "stayed")
+    with pytest.warns(LeakageWarning, match="'status' determines"):
+        CRLRClassifier().fit(X.assign(status=status), y)
+    with warnings.catch_warnings(action="error", category=LeakageWarning):
+        CRLRClassifier().fit(X.assign(status=np.r_[status[:20][::-1], status[20:]]), y)
+
+
+def test_what_is_not_a_table_or_not_labels_is_told_how_to_become_one():
+    X, y = draw()
+    model = CRLRClassifier().fit(X, y)
+    with pytest.raises(ValueError, match=r"pandas\.DataFrame\(\[row\]\)"):
+        model.predict(X.iloc[0].to_dict())
+    with pytest.raises(ValueError, match=r"\.collect\(\)"):
+        model.predict(pl.LazyFrame({"a": [1]}))
+    with pytest.raises(ValueError, match=r"pass X\['ill'\]"):
+        model.fit(X.assign(ill=y), "ill")
+    with pytest.raises(ValueError, match="Did you mean 'Cancelled\\?'"):
+        discover_roles(X.assign(**{"Cancelled?": 0}), y, unstable="canceled")
 
 
 def test_a_correlated_pair_is_balanced_alike_at_any_size():

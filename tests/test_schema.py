@@ -264,3 +264,12 @@ def test_a_full_stop_after_a_word_makes_no_new_level():
     codes = Schema.infer(X).encode(X)[:5, 0]
     assert codes[0] == codes[3] != codes[1]
     assert np.isnan(codes[4])
+
+
+def test_an_underscore_in_a_name_is_a_space_unless_both_spellings_are_there():
+    frame = pd.DataFrame({"support_calls": [1.0, 2.0], "fee": [5.0, 7.0]})
+    schema = Schema.infer(frame)
+    assert schema.encode(frame.set_axis(["Support Calls", "FEE"], axis=1)).tolist() == [[1, 5], [2, 7]]
+    assert schema.encode(frame.assign(**{"Support Calls": 9.0})).tolist() == [[1, 5], [2, 7]]
+    with pytest.raises(ValueError, match="Two columns"):
+        schema.encode(pd.DataFrame({"Support Calls": [1], "SUPPORT_CALLS": [2], "fee": [3]}))

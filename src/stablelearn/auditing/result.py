@@ -124,14 +124,11 @@ class Audit:
 
     def _text_table(self, scores: pd.DataFrame) -> str:
         names = [f"{'*' if name == self.recommended else ' '} {printable(name)}" for name in scores.index]
-        cells = {
-            summary: [
-                f"{row[summary]:.3f} [{row[f'{summary}_low']:.3f}, {row[f'{summary}_high']:.3f}]"
-                for _, row in scores.iterrows()
-            ]
-            for summary in SUMMARIES
-        }
-        return pd.DataFrame(cells, index=names).to_string(justify="left")
+        width, span = max(map(len, names)), "{:.3f} [{:.3f}, {:.3f}]".format
+        lines = [["", *SUMMARIES]]
+        for name, (_, row) in zip(names, scores.iterrows(), strict=True):
+            lines.append([name, *(span(row[k], row[f"{k}_low"], row[f"{k}_high"]) for k in SUMMARIES)])
+        return "\n".join(f"{a:{width}}  {b:20}  {c:20}  {d}" for a, b, c, d in lines)
 
 
 def _records(table: pd.DataFrame, under: str | None = None) -> list[dict]:

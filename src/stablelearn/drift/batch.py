@@ -93,9 +93,9 @@ def adaptation(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any)
 def check_table(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any) -> pd.DataFrame:
     m = len(schema.names)
     status, broken = np.full(m, NOT_CHECKED, dtype=object), np.zeros(m, dtype=bool)
-    change, link, impact = np.zeros(m), np.full(m, np.nan), np.zeros(m)
+    change, link, impact = np.full((3, m), np.nan)
     if encoded.shape[0] < MIN_ROWS:
-        status[:], change[:], impact[:] = TOO_FEW_ROWS, np.nan, np.nan
+        status[:] = TOO_FEW_ROWS
     else:
         found, at = compare(reference, encoded), reference.columns
         status[at], change[at], link[at], broken[at] = found.status, found.change, found.link, found.broken
@@ -103,6 +103,7 @@ def check_table(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any
         status[gone], broken[gone] = MISSING, True
         changed = at[~np.isin(found.status, (INTACT, MISSING))]
         changed = changed[np.lexsort((-hedge.sway[0][changed], ~broken[changed]))[:MAX_IMPACTS]]
+        impact[at] = 0
         impact[changed] = _impacts(hedge, reference, encoded, changed, broken[changed])
         impact[status == MISSING] = hedge.sway[0][status == MISSING]
     table = pd.DataFrame(

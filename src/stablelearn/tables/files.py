@@ -16,9 +16,10 @@ import pandas as pd
 from stablelearn.output import listing
 from stablelearn.progress import track
 from stablelearn.tables import layout
-from stablelearn.tables.cells import DAY_FIRST, MONTH_FIRST, fold, is_local_date, read_dates
+from stablelearn.tables.cells import DAY_FIRST, MONTH_FIRST, is_local_date, read_dates
 from stablelearn.tables.columns import DATE_ORDER, DECIMAL
 from stablelearn.tables.delimited import delimited_batches
+from stablelearn.tables.names import name_key
 
 _SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -108,11 +109,11 @@ def read_batches(
     file = Path(path)
     if not file.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-    wanted = {fold(name) for name in ([verbatim] if isinstance(verbatim, str) else verbatim)}
+    wanted = {name_key(name) for name in ([verbatim] if isinstance(verbatim, str) else verbatim)}
     n_rows = 0
     try:
         for batch in _batches(
-            file, lambda name: fold(name) in wanted, encoding, _MARKS[decimal], sheet, whole
+            file, lambda name: name_key(name) in wanted, encoding, _MARKS[decimal], sheet, whole
         ):
             if len(batch):
                 n_rows += len(batch)

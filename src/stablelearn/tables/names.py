@@ -1,12 +1,18 @@
-"""Find the columns that a user names, whatever their case and spacing."""
+"""Find the columns that a user names, however they are spelled."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
 from stablelearn.output import listing
 from stablelearn.tables.cells import fold
+
+
+def name_key(name: Hashable) -> str:
+    """What the spellings of one name share: 'Support Calls' is also 'support_calls'."""
+    return fold(str(name).replace("_", " "))
 
 
 def column_names(X: Any) -> list:
@@ -27,10 +33,14 @@ def find_column(names: Sequence[Hashable], wanted: Hashable) -> int:
 
 
 def _find_loosely(names: Sequence[Hashable], wanted: Hashable) -> int:
-    found = [j for j, name in enumerate(names) if fold(name) == fold(wanted)]
-    if len(found) != 1:
-        raise ValueError(f"There is no column {wanted!r}. The columns are {listing(names, 30)}.")
-    return found[0]
+    keys, key = [name_key(name) for name in names], name_key(wanted)
+    if keys.count(key) == 1:
+        return keys.index(key)
+    if close := get_close_matches(key, keys, 1, 0.75):
+        advice = f"Did you mean {names[keys.index(close[0])]!r}?"
+    else:
+        advice = f"The columns are {listing(names, 30)}."
+    raise ValueError(f"There is no column {wanted!r}. {advice}")
 
 
 def split_environment(X: Any, environment: Any) -> tuple[Any, Any]:

@@ -26,6 +26,7 @@ from stablelearn.tables.columns import (
     infer_numbers,
     place,
 )
+from stablelearn.tables.names import name_key
 
 _CHECKED_CELLS = 2**18
 _VOTING_ROWS = 200
@@ -182,12 +183,12 @@ class Schema:
         """Each of our columns' position among `names`, or -1."""
         if tuple(names) == self.names:
             return np.arange(len(names))
-        exact, loose = _positions(names), _positions([fold(name) for name in names])
+        exact, loose = _positions(names), _positions([name_key(name) for name in names])
         ours = set(self.names)
         source = np.full(len(self.names), -1)
         for j in np.flatnonzero(self.used):
             name = self.names[j]
-            found = exact.get(name) or [at for at in loose.get(fold(name), ()) if names[at] not in ours]
+            found = exact.get(name) or [at for at in loose.get(name_key(name), ()) if names[at] not in ours]
             if len(found) > 1:
                 raise ValueError(f"Two columns are named {name!r}. Rename one of them.")
             if found:

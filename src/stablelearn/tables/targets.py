@@ -15,6 +15,8 @@ def as_labels(y: Any, first_row: int = 0) -> np.ndarray:
     """The labels as a vector with none missing. `first_row` places them in a longer one."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise ValueError(f"y takes a label for each row: pass X[{y!r}], and drop that column from X.")
     y = column_or_1d(to_host(y), warn=True)
     if (missing := np.flatnonzero(pd.isna(y))).size:
         row = first_row + missing[0] + 1

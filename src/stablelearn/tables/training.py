@@ -1,6 +1,7 @@
 """Check a user's table, wherever it is kept, and encode it as `Rows`."""
 
 import warnings
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import narwhals.dependencies as frames
@@ -12,10 +13,12 @@ from stablelearn.arrays import beside, cast, dense, is_dask, namespace, on_devic
 from stablelearn.blocks import Block, Rows, overview_size, sample_positions
 from stablelearn.exceptions import LeakageWarning
 from stablelearn.rearrange import take_rows
+from stablelearn.tables.columns import FEW_LEVELS
 from stablelearn.tables.schema import Schema
 from stablelearn.tables.targets import check_weights, encode_labels
 
-LEAKAGE_ROWS = 2_000
+# Leakage is looked for in this many rows, and takes the second number to tell from chance.
+LEAKAGE_ROWS, TELLING_ROWS = 2_000, 20
 
 
 def as_table(X: Any, keep_device: bool = False) -> Any:
@@ -24,6 +27,10 @@ def as_table(X: Any, keep_device: bool = False) -> Any:
         raise ValueError(
             "This needs a table in memory. Call .compute() on the Dask input, or on a sample of it."
         )
+    if frames.is_polars_lazyframe(X):
+        raise ValueError("This needs a table in memory. Call .collect() on the LazyFrame.")
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        raise ValueError("X is a mapping, not a table. For one row, pass pandas.DataFrame([row]).")
     if frames.is_into_dataframe(X) or (keep_device and on_device(X) and X.ndim == 2 and 0 not in X.shape):
         return X
     X = check_array(to_host(X), accept_sparse="csr", dtype=None, ensure_all_finite=False)
@@ -116,15 +123,30 @@ def _local_rows(X: Any, codes: np.ndarray, sample_weight: Any, schema: Schema | 
 
 
 def _warn_of_leakage(sample: Block, schema: Schema) -> None:
-    """Name each column that takes one value per class."""
+    found = dict.fromkeys(_determining(sample, schema), "determines")
+    for j, verb in (found | dict.fromkeys(_equal_to_label(sample, schema), "equals")).items():
+        message = f"Column {schema.names[j]!r} {verb} the label, which looks like leakage. Drop it."
+        warnings.warn(message, LeakageWarning, stacklevel=5)
+
+
+def _equal_to_label(sample: Block, schema: Schema) -> list[int]:
+    """The columns that take one value in each class."""
     _, first, inverse = np.unique(sample.y, return_index=True, return_inverse=True)
-    if len(first) < 2 or len(inverse) - len(first) < 20:
-        return
+    if len(first) < 2 or len(inverse) - len(first) < TELLING_ROWS:
+        return []
     typical = sample.X[first]
     # A column that tells the classes apart is zero for one of them at most.
     suspects = np.flatnonzero(np.ravel((typical != 0).sum(axis=0) >= len(first) - 1) & schema.used)
     X = dense(sample.X[:, suspects])
     differs = (np.diff(np.sort(X[first], axis=0), axis=0) != 0).all(axis=0)
-    for j in suspects[(X[first][inverse] == X).all(axis=0) & differs]:
-        message = f"Column {schema.names[j]!r} equals the label, which looks like leakage. Drop it."
-        warnings.warn(message, LeakageWarning, stacklevel=5)
+    return list(suspects[(X[first][inverse] == X).all(axis=0) & differs].tolist())
+
+
+def _determining(sample: Block, schema: Schema) -> Iterator[int]:
+    """The short categories, such as an order's final status, whose every level has one class."""
+    counts = np.bincount(sample.y)
+    if len(sample.y) - counts.max() >= TELLING_ROWS:
+        for j in np.flatnonzero((schema.n_levels > 0) & (schema.n_levels <= FEW_LEVELS)).tolist():
+            codes = np.nan_to_num(sample.X[:, j], nan=-1)
+            if len(np.unique(codes * len(counts) + sample.y)) == len(np.unique(codes)):
+                yield j
