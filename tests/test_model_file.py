@@ -88,7 +88,7 @@ def test_kept_files_load_and_predict_as_they_did(path, tmp_path):
 
 def test_every_kind_is_kept_for_this_release():
     kinds = {path.stem for path in (KEPT / stablelearn.__version__).glob("*.model")}
-    assert kinds == {"stable", "crlr", "crlvq", "two-step", "images"}
+    assert kinds == {"stable", "adapted", "crlr", "crlvq", "two-step", "logistic", "boosting", "images"}
 
 
 def test_every_listed_class_exists():

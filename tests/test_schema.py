@@ -273,3 +273,9 @@ def test_an_underscore_in_a_name_is_a_space_unless_both_spellings_are_there():
     assert schema.encode(frame.assign(**{"Support Calls": 9.0})).tolist() == [[1, 5], [2, 7]]
     with pytest.raises(ValueError, match="Two columns"):
         schema.encode(pd.DataFrame({"Support Calls": [1], "SUPPORT_CALLS": [2], "fee": [3]}))
+
+
+def test_one_new_column_never_stands_in_for_two():
+    schema = Schema.infer(pd.DataFrame({"a_b": [1.0, 2.0], "A B": [5.0, 7.0]}))
+    with pytest.raises(ValueError, match="missing: 'a_b' and 'A B'"):
+        schema.encode(pd.DataFrame({"a b": [1.0]}))

@@ -60,7 +60,7 @@ def test_sparse_rows_and_trees_without_a_split():
         ("left_child", "99"),
         ("right_child", "-99"),
         ("left_child", "0"),
-        ("num_leaves", "40"),
+        ("num_leaves", "2000000000"),
         ("leaf_value", ""),
         ("threshold", ""),
         ("cat_threshold", ""),

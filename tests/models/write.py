@@ -1,7 +1,7 @@
 """Keep a model file of each kind, with its predictions: `python tests/models/write.py`.
 
-Run this once for each release, and commit the new folder. Never rewrite the folder of a published release:
-the tests prove with it that old files still open.
+Run this once for each release, and commit the new folder. It never replaces a file: the tests prove with
+those that old files still open.
 """
 
 import json
@@ -62,13 +62,16 @@ def answers(model, X) -> dict:
 if __name__ == "__main__":
     import tempfile
 
+    from stablelearn.classifiers.plain import PlainBoosting, PlainLogistic
     from stablelearn.vision import ImageClassifier, VisualWords
 
     release = HERE / stablelearn.__version__
     release.mkdir(exist_ok=True)
     X, y = table()
     # A CSV, because a later NumPy may draw other numbers from the same seed.
-    X.to_csv(release / "rows.csv", index=False)
+    if not (release / "rows.csv").exists():
+        X.to_csv(release / "rows.csv", index=False)
+    X = pd.read_csv(release / "rows.csv")
     with tempfile.TemporaryDirectory() as scratch:
         images = ImageClassifier(stablelearn.CRLRClassifier(), VisualWords(8, random_state=0))
         cases = {
@@ -76,8 +79,17 @@ if __name__ == "__main__":
             "crlr": (stablelearn.CRLRClassifier(), X, y),
             "crlvq": (stablelearn.CRLVQClassifier(random_state=0), X, y),
             "two-step": (stablelearn.TwoStepClassifier(), X, y),
+            "logistic": (PlainLogistic(), X, y),
+            "boosting": (PlainBoosting(), X, y),
             "images": (images, *write_images(Path(scratch))),
         }
+        cases["adapted"] = stablelearn.StableClassifier(), X[:200], y[:200]
         for name, (model, rows, labels) in cases.items():
-            stablelearn.save(model.fit(rows, labels), release / f"{name}.model")
+            if (release / f"{name}.model").exists():
+                continue
+            model.fit(rows, labels)
+            if name == "adapted":
+                model.adapt(X.assign(echo=np.nan))
+                rows = X
+            stablelearn.save(model, release / f"{name}.model")
             (release / f"{name}.json").write_text(json.dumps(answers(model, rows)) + "\n")

@@ -1,5 +1,6 @@
 """What each column of the training table is. Inferred once, and stored in the model."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -179,16 +180,23 @@ class Schema:
     def _all_numeric(self) -> bool:
         return bool((self._numeric | ~self.used).all())
 
+    @cached_property
+    def _key_counts(self) -> Counter[str]:
+        return Counter(map(name_key, self.names))
+
     def _locate(self, names: list[Hashable]) -> np.ndarray:
         """Each of our columns' position among `names`, or -1."""
         if tuple(names) == self.names:
             return np.arange(len(names))
-        exact, loose = _positions(names), _positions([name_key(name) for name in names])
-        ours = set(self.names)
-        source = np.full(len(self.names), -1)
+        exact, source = _positions(names), np.full(len(self.names), -1)
+        loose: dict[Hashable, list[int]] = {}
         for j in np.flatnonzero(self.used):
             name = self.names[j]
-            found = exact.get(name) or [at for at in loose.get(name_key(name), ()) if names[at] not in ours]
+            found = exact.get(name, [])
+            # Where two of our columns differ only in spelling, a third spelling could mean either.
+            if not found and self._key_counts[key := name_key(name)] == 1:
+                loose = loose or _positions([name_key(other) for other in names])
+                found = loose.get(key, [])
             if len(found) > 1:
                 raise ValueError(f"Two columns are named {name!r}. Rename one of them.")
             if found:

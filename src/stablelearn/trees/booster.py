@@ -61,21 +61,22 @@ class Trees:
         # A float32 is at most the threshold exactly if it is at most the threshold rounded down.
         rounded = np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
         self.thresholds = {"float32": rounded, "float64": thresholds}
-        self._check(n_splits)
+        if not self._is_sound(n_splits):
+            raise ValueError("The trees are malformed.")
 
-    def _check(self, n_splits: np.ndarray) -> None:
-        """The kernel trusts every index, and the text may come from a damaged file."""
-        size = np.repeat(n_splits, n_splits)[:, None]
-        node = (np.arange(len(size)) - np.repeat(self.first_splits[:-1], n_splits))[:, None]
-        children = self.splits[:, 1:3]
+    def _is_sound(self, n_splits: np.ndarray) -> bool:
+        """Whether every index is in range. The kernel trusts them, and the text may come from anywhere."""
+        total = self.first_splits[-1]
         if not (
-            np.where(children < 0, ~children <= size, (node < children) & (children < size)).all()
-            and len(self.leaves) == len(size) + len(n_splits)
-            and len(self.splits) == len(size)
+            total == len(self.splits) == len(self.thresholds["float64"]) == len(self.leaves) - len(n_splits)
             and len(self.level_bits) == self.splits[:, 5].sum(dtype=int)
             and 0 < self.n_outputs <= len(n_splits)
+            and n_splits.min() >= 0
         ):
-            raise ValueError("The trees are malformed.")
+            return False
+        size, children = np.repeat(n_splits, n_splits)[:, None], self.splits[:, 1:3]
+        node = (np.arange(total) - np.repeat(self.first_splits[:-1], n_splits))[:, None]
+        return bool(np.where(children < 0, ~children <= size, (node < children) & (children < size)).all())
 
     def margins(self, X: Any) -> np.ndarray:
         """The summed leaves of dense or sparse rows of floats, of shape (n_rows, n_outputs)."""
