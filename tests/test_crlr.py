@@ -159,3 +159,10 @@ def test_the_solver_stops_where_rounding_hides_any_further_gain(seed):
     X, y, _ = datasets.make_label_selection(3500, n_noise=490, random_state=seed)
     model = CRLRClassifier(max_iter=40).fit(X, y)
     assert model.balance_.converged
+
+
+def test_the_reported_penalties_give_the_same_fit_as_numbers():
+    X, y = correlated_flags(800, 6)
+    model = CRLRClassifier(tol=1e-5).fit(X, y)
+    again = CRLRClassifier(tol=1e-5, **model.penalties_).fit(X, y)
+    assert_allclose(again.sample_weight_, model.sample_weight_, atol=1e-6)

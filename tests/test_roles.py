@@ -7,6 +7,7 @@ from scipy import sparse
 
 from stablelearn import datasets, discover_roles
 from stablelearn.roles import graphs
+from stablelearn.roles.curves import interpolate
 
 
 def named(roles, role):
@@ -201,3 +202,13 @@ def test_wide_sparse_table_is_screened():
 def test_shuffled_labels_give_no_sure_role():
     X, y, _ = datasets.make_lucas(2000, random_state=0)
     assert named(discover_roles(X, np.random.default_rng(0).permutation(y)), "irrelevant") == set(X.columns)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_curve_kernel_equals_numpys_interpolation(dtype):
+    rng = np.random.default_rng(0)
+    knots, heights = np.sort(rng.standard_cauchy(32) ** 3), np.sort(rng.normal(size=32))
+    values = np.r_[rng.standard_cauchy(1200) ** 3, knots, np.nan, -1e30, 1e30].astype(dtype)
+    expected = np.interp(values, knots, heights)
+    interpolate(values, knots, heights)
+    np.testing.assert_allclose(values, expected, atol=10 * np.finfo(dtype).eps)

@@ -75,8 +75,10 @@ def _normal_curve(values: np.ndarray) -> np.ndarray | None:
 
 
 def _follow(curves: dict[int, np.ndarray], X: np.ndarray) -> np.ndarray:
+    from stablelearn.roles.curves import interpolate
+
     for j, (knots, scores) in curves.items():
-        X[:, j] = np.interp(X[:, j], knots, scores)
+        interpolate(X[:, j], knots, scores)
     return X
 
 

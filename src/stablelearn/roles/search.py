@@ -40,7 +40,7 @@ def search(
 
     `earliness[a]` is the prior log odds that node a comes before the label. Nothing causes the node `root`.
     """
-    # Imported here so that loading a model and predicting never wait for numba.
+    # Imported here so that the models that need no role search never wait for numba.
     from stablelearn.roles import graphs
 
     order = np.r_[nodes.label, columns]
