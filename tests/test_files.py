@@ -184,6 +184,13 @@ def test_reading_options_are_checked(tmp_path):
             read_table(path, **{option: value})
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int32", "uint64", "Int64", "float16", "float32", "Float32"])
+def test_numbers_of_any_width_are_written_as_their_values(dtype):
+    frame = pd.DataFrame({"n": pd.Series([0, 7, 100], dtype=dtype)})
+    frame["n"] = frame["n"] / 8 if frame["n"].dtype.kind == "f" else frame["n"]
+    assert csv_text(frame, ",", header=False).split() == [repr(value) for value in frame["n"].tolist()]
+
+
 def test_written_rows_read_back_exactly():
     frame = pd.DataFrame(
         {

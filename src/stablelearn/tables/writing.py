@@ -32,9 +32,9 @@ def json_lines(frame: pd.DataFrame) -> str:
 
 def _spell(column: pd.Series, spell: Callable[[object], str], gap: str) -> list[str]:
     """Each cell's text, several times faster than `to_csv` or `json.dumps` would give it."""
-    if column.dtype in (np.float64, np.int64) and len(column) and np.isfinite(column).all():
-        numbers = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
-        return numbers[1:-1].decode().split(",")
+    if column.dtype.kind in "iuf" and len(column) and not column.hasnans and np.isfinite(column).all():
+        values = np.ascontiguousarray(column, float if column.dtype.kind == "f" else None)
+        return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().split(",")
     rows, distinct = factorize(column)
     return list(np.array([*map(spell, distinct), gap], dtype=object)[rows].tolist())
 
