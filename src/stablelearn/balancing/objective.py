@@ -19,6 +19,7 @@ from scipy import sparse
 from stablelearn.arrays import beside, cast, namespace, sum_by_class
 from stablelearn.balancing.treatments import Treatments, unpack
 from stablelearn.blocks import Block, Parts, Rows
+from stablelearn.tables.design import Design
 
 # A treatment's variance counts as at least this share of its unweighted value: an emptied group has no mean.
 VARIANCE_FLOOR = 0.01
@@ -98,14 +99,19 @@ class TreatedRows:
     moments: np.ndarray
 
     @classmethod
-    def build(cls, rows: Rows, parts: Parts, treatments: Treatments, n_classes: int, tol: float) -> Self:
+    def build(
+        cls, rows: Rows, design: Design, n_classes: int, tol: float, keep_rare: bool = False, width: int = 1
+    ) -> tuple[Parts, Self]:
+        """The rows' blocks, short enough to be expanded to `width`, and the same blocks as treatments."""
+        treatments = Treatments.fit(rows, design, keep_rare)
+        parts = rows.parts(max(treatments.block_width(rows.is_sparse), width))
         size = len(treatments.source)
         dtype = np.float32 if rows.n_rows * size**2 > DOUBLE_WORK and tol >= SINGLE_TOL else np.float64
-        parts = parts.map(treatments.pack).keep()
-        products, totals, n_weighted = parts.sum(_first_sums, size, dtype, n_classes)
+        packed = parts.map(treatments.pack).keep()
+        products, totals, n_weighted = packed.sum(_first_sums, size, dtype, n_classes)
         total = float(totals.sum())
-        moments = flatten(products / total, 1)
-        return cls(parts, treatments, dtype, total, max(total, float(n_weighted)), totals / total, moments)
+        n_rows, moments = max(total, float(n_weighted)), flatten(products / total, 1)
+        return parts, cls(packed, treatments, dtype, total, n_rows, totals / total, moments)
 
     @property
     def size(self) -> int:

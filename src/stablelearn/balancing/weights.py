@@ -10,7 +10,6 @@ from stablelearn.balancing.alternation import FLATNESS, choose_penalties
 from stablelearn.balancing.objective import TreatedRows
 from stablelearn.balancing.report import Balance
 from stablelearn.balancing.solver import WeightSolver
-from stablelearn.balancing.treatments import Treatments
 from stablelearn.blocks import Rows
 from stablelearn.exceptions import StableLearnWarning
 from stablelearn.parameters import check_number
@@ -102,7 +101,5 @@ def warn_unless_converged(converged: bool, max_iter: int) -> None:
 
 def default_solver(rows: Rows, design: Design, n_classes: int, flatness: float, tol: float) -> WeightSolver:
     """A solver for balance alone, at the rows' own weights."""
-    treatments = Treatments.fit(rows, design, keep_rare=False)
-    parts = rows.parts(treatments.block_width(rows.is_sparse))
-    treated = TreatedRows.build(rows, parts, treatments, n_classes, tol)
+    _, treated = TreatedRows.build(rows, design, n_classes, tol)
     return WeightSolver(treated, choose_penalties(treated, flatness=flatness))

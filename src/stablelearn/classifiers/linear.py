@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 from stablelearn import limits
 from stablelearn.arrays import beside, cast, dense, is_dask, namespace, on_device, reciprocal
 from stablelearn.balancing.objective import TreatedRows
-from stablelearn.balancing.treatments import Treatments
 from stablelearn.blocks import Block, Parts, Rows
 from stablelearn.classifiers.base import TableClassifier
 from stablelearn.logistic import Regression, count_outputs, probabilities, suits_newton, with_intercept
@@ -44,9 +43,9 @@ class LinearClassifier(TableClassifier):
         max_indicators = max(MAX_INDICATORS, SHARED_INDICATORS // n_categories)
         self.design_ = Design.fit(rows.overview(), self.schema_.n_levels, self.schema_.used, max_indicators)
         limits.COEFFICIENTS.check(self._n_outputs * len(self.design_.source), "The model")
-        treatments = Treatments.fit(rows, self.design_, keep_rare)
-        parts = rows.parts(max(treatments.block_width(rows.is_sparse), self._block_width(rows)))
-        return parts, TreatedRows.build(rows, parts, treatments, len(self.classes_), tol)
+        return TreatedRows.build(
+            rows, self.design_, len(self.classes_), tol, keep_rare, self._block_width(rows)
+        )
 
     @property
     def _n_outputs(self) -> int:

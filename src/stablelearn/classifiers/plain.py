@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import lightgbm
 import numpy as np
-from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 
@@ -85,8 +84,7 @@ class PlainBoosting(TableClassifier):
         used = self.schema_.used
         if not used.any():
             return np.zeros((encoded.shape[0], 1))
-        columns = encoded if used.all() else encoded[:, used]
-        return sparse.csr_matrix(columns) if sparse.issparse(columns) else columns
+        return encoded if used.all() else encoded[:, used]
 
     def _probabilities(self, encoded: Any) -> np.ndarray:
         return probabilities(self.booster_.margins(self._used_columns(encoded)))

@@ -6,7 +6,7 @@ stand in for the unseen label: a column that has kept its link still follows the
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -44,13 +44,6 @@ class Comparison:
     cleared: np.ndarray
 
 
-class _Links(NamedTuple):
-    """Each column's link with the label as a share of training's, and its error."""
-
-    link: np.ndarray
-    error: np.ndarray
-
-
 def _watched(reference: Reference, present: np.ndarray) -> np.ndarray:
     """The columns worth testing. One that shares nothing with the label can still vouch for one that does."""
     nodes = reference.nodes
@@ -74,8 +67,8 @@ def _set_aside(pair: Pair, reference: Reference, columns: np.ndarray) -> np.ndar
     return change
 
 
-def _links(pair: Pair, reference: Reference, watched: np.ndarray, changed: np.ndarray) -> _Links:
-    """Measure each link against the columns that held steady. Causes keep theirs, and are not measured."""
+def _links(pair: Pair, reference: Reference, watched: np.ndarray, changed: np.ndarray) -> tuple[Any, Any]:
+    """Each column's link with the label as a share of training's, and its error. Causes keep theirs."""
     steady = watched[~changed[watched] | reference.is_cause[watched]]
     link, error = np.full(len(changed), np.nan), np.full(len(changed), np.inf)
     for j in watched[reference.nodes.linked[-1, watched] & ~reference.is_cause[watched]]:
@@ -83,17 +76,23 @@ def _links(pair: Pair, reference: Reference, watched: np.ndarray, changed: np.nd
         link[j], error[j] = pair.link(j, steady[reference.suspicion[steady] <= SUSPECT])
         if changed[j] and error[j] > PRECISE and (second := pair.link(j, steady))[1] < error[j]:
             link[j], error[j] = second
-    return _Links(link, error)
+    return link, error
 
 
 def _broken(
-    pair: Pair, reference: Reference, change: np.ndarray, links: _Links, weakened: np.ndarray, calm: bool
+    pair: Pair,
+    reference: Reference,
+    change: np.ndarray,
+    link: np.ndarray,
+    error: np.ndarray,
+    weakened: np.ndarray,
+    calm: bool,
 ) -> np.ndarray:
     """Which columns to do without: those that show any of four signs, and those that follow from them.
 
     A batch is `calm` unless most unsuspected columns have moved. Such a new population takes plainer proof.
     """
-    (link, error), is_suspect, total = links, reference.suspicion > SUSPECT, change.sum()
+    is_suspect, total = reference.suspicion > SUSPECT, change.sum()
     # Suspects are blamed when they hold most of the change. One is convicted only if it is surely an
     # effect, and a sure cause is known: otherwise it may be a cause that moved.
     blamed = calm & is_suspect & (change[is_suspect].sum() >= 0.6 * total)
@@ -141,14 +140,14 @@ def compare(reference: Reference, encoded: Any) -> Comparison:
     pair, present = Pair(reference, encoded), np.flatnonzero(~missing & ~thinned)
     watched = _watched(reference, present)
     change = _set_aside(pair, reference, watched)
-    link, error = links = _links(pair, reference, watched, change > 0)
+    link, error = _links(pair, reference, watched, change > 0)
     z = -ndtri(FALSE_ALARM / (2 * len(change)))
     deviations = np.where((reference.suspicion > SUSPECT) | (change > 0), 3, z + 1)
     weakened = (link < LOST) & (link + deviations * error < 1)
     moved = thinned | pair.have_moved(z)
     bystanders = watched[reference.suspicion[watched] <= SUSPECT]
     calm = moved[bystanders].sum() <= max(1, len(bystanders) / 2)
-    broken = _broken(pair, reference, change, links, weakened, calm)
+    broken = _broken(pair, reference, change, link, error, weakened, calm)
     # With no cause to measure links against, a group that covers for itself would get the others blamed.
     undecided = calm and not (broken.any() and reference.has_anchor)
     if undecided and (found := _broken_group(pair, reference, present)):

@@ -48,6 +48,5 @@ class View:
     def transform(self, encoded: Any) -> Any:
         part = take_columns(encoded, self.columns)
         if sparse.issparse(part) and not self.center.any():
-            # LightGBM would copy a sparse array into the older kind.
-            return sparse.csr_matrix(scale_sparse_columns(part, self.factor, np.float32))
+            return scale_sparse_columns(part, self.factor, np.float32)
         return ((dense(part) - self.center) * self.factor).astype(np.float32)

@@ -186,12 +186,12 @@ def infer_column(series: pd.Series) -> Column:
 
 def _as_measurement(series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> Column | None:
     """A column of numbers or dates, or None if the cells are levels. Slips among numbers are an error."""
-    probe, counts = distinct[:: len(distinct) // _PROBE_CELLS + 1], _counts(rows, distinct)
+    probe = distinct[:: len(distinct) // _PROBE_CELLS + 1]
     for column in (Column(NUMBER), Column(DATE)):
         if not distinct or np.isnan(column._read(series, probe).values).mean() >= 0.9:
             continue
         reading = column._read(series, distinct)
-        texts = _unread(reading.values, distinct)
+        texts, counts = _unread(reading.values, distinct), _counts(rows, distinct)
         if not texts or _are_slips(
             list(texts.values()), counts[list(texts)], counts[np.isfinite(reading.values)]
         ):
