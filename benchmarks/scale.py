@@ -29,7 +29,7 @@ from sklearn.exceptions import ConvergenceWarning
 import stablelearn
 from benchmarks.speed.command_line import PEAK, python
 from benchmarks.timing import seconds
-from stablelearn.progress import watching
+from stablelearn._core.progress import watching
 
 N_COLUMNS, PARTITION_ROWS = 50, 100_000
 JOBS: dict[str, Callable[[Any, Any], Any]] = {

@@ -18,7 +18,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from benchmarks.shift_problems import Problem, generated_problems, public_problems
 from stablelearn import CRLRClassifier, CRLVQClassifier, StableClassifier
-from stablelearn.classifiers.plain import PlainBoosting, PlainLogistic
+from stablelearn._estimators.plain import PlainBoosting, PlainLogistic
 
 TITLES = {
     "worst": "Brier score on the worst shifted table (lower is better)",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stablelearn.cli import main
+from stablelearn._cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,7 +13,7 @@ from benchmarks.papers.pictures import CLASSES, RADIUS, make_pictures
 from benchmarks.papers.study import Study, markdown, mean_and_spread
 from benchmarks.papers.words import draw_comparison, image_model
 from stablelearn.vision import VisualWords
-from stablelearn.vision.classifier import word_features
+from stablelearn.vision._classifier import word_features
 
 LOCATED_IMAGES = 60
 

@@ -12,9 +12,9 @@ from sklearn.metrics import f1_score
 from benchmarks.papers.methods import PAPER_BASELINES, Table, stratified_parts, tuned
 from benchmarks.papers.study import COLOURS, Study, markdown, mean_and_spread, panels
 from benchmarks.papers.words import draw_comparison
-from stablelearn.bias import bias_level
+from stablelearn.shifts import bias_level
 from stablelearn.vision import VisualWords, read_image_folder
-from stablelearn.vision.classifier import word_features
+from stablelearn.vision._classifier import word_features
 
 SHARES = np.array([0.66, 0.17, 0.17])
 MOST_TRAINING_IMAGES, MOST_OTHER_IMAGES = 120, 50

@@ -12,9 +12,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 import stablelearn
-from stablelearn.classifiers.base import TableClassifier
-from stablelearn.classifiers.plain import PlainBoosting
-from stablelearn.tables.design import Design
+from stablelearn._estimators.base import TableClassifier
+from stablelearn._estimators.plain import PlainBoosting
+from stablelearn._tables.design import Design
 
 
 class Table(NamedTuple):

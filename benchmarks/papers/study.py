@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stablelearn.output import replacing
+from stablelearn._core.output import replacing
 from stablelearn.plots import BLUE, GREY, ORANGE, PINK, RED, SKY
 
 COLOURS = {

@@ -12,11 +12,11 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.timing import Comparison, seconds
 from stablelearn import CRLRClassifier, TwoStepClassifier, balancing_weights
-from stablelearn.balancing.alternation import FLATNESS
-from stablelearn.balancing.effects import MIN_RIDGE
-from stablelearn.balancing.weights import default_solver
-from stablelearn.tables.design import Design
-from stablelearn.tables.training import training_rows
+from stablelearn._balancing.alternation import FLATNESS
+from stablelearn._balancing.effects import MIN_RIDGE
+from stablelearn._balancing.weights import default_solver
+from stablelearn._tables.design import Design
+from stablelearn._tables.training import training_rows
 
 UNIT = "one unit of matrix products"
 

@@ -12,8 +12,8 @@ import pandas as pd
 import stablelearn
 from benchmarks.speed.command_line import table
 from benchmarks.timing import Comparison, compare
-from stablelearn.tables.schema import Schema
-from stablelearn.tables.writing import csv_text, json_lines
+from stablelearn._files.writing import csv_text, json_lines
+from stablelearn._tables.schema import Schema
 
 
 def comparisons(quick: bool) -> Iterator[Comparison]:

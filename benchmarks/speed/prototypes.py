@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.timing import Comparison, seconds
-from stablelearn.classifiers.crlvq import CRLVQClassifier, relevance_path
+from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
 
 
 def _table(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:

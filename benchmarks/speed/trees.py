@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.speed.stable import network
 from benchmarks.timing import Comparison, compare
-from stablelearn.trees.booster import Trees, shared_settings
+from stablelearn._learners.trees import Trees, shared_settings
 
 
 def comparisons(quick: bool) -> Iterator[Comparison]:

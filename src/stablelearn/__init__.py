@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stablelearn import datasets, plots, shifts, vision
-    from stablelearn.auditing import Audit, audit
-    from stablelearn.balancing import balancing_weights
-    from stablelearn.classifiers.crlr import CRLRClassifier
-    from stablelearn.classifiers.crlvq import CRLVQClassifier, relevance_path
-    from stablelearn.classifiers.stable import StableClassifier
-    from stablelearn.classifiers.two_step import TwoStepClassifier
-    from stablelearn.exceptions import LeakageWarning, StableLearnWarning
-    from stablelearn.model_file import load, save
-    from stablelearn.roles import discover_roles
-    from stablelearn.tables.files import read_table
+    from stablelearn._audit import Audit, audit
+    from stablelearn._balancing import balancing_weights
+    from stablelearn._core.exceptions import LeakageWarning, StableLearnWarning
+    from stablelearn._estimators.crlr import CRLRClassifier
+    from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
+    from stablelearn._estimators.stable import StableClassifier
+    from stablelearn._estimators.two_step import TwoStepClassifier
+    from stablelearn._files.model import load, save
+    from stablelearn._files.reading import read_table
+    from stablelearn._roles import discover_roles
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,20 +40,20 @@ __all__ = [
 
 # Names load on first use, so that `stablelearn --help` does not wait for scikit-learn.
 _HOMES = {
-    "Audit": "auditing",
-    "CRLRClassifier": "classifiers.crlr",
-    "CRLVQClassifier": "classifiers.crlvq",
-    "LeakageWarning": "exceptions",
-    "StableClassifier": "classifiers.stable",
-    "StableLearnWarning": "exceptions",
-    "TwoStepClassifier": "classifiers.two_step",
-    "audit": "auditing",
-    "balancing_weights": "balancing",
-    "discover_roles": "roles",
-    "load": "model_file",
-    "read_table": "tables.files",
-    "relevance_path": "classifiers.crlvq",
-    "save": "model_file",
+    "Audit": "_audit",
+    "CRLRClassifier": "_estimators.crlr",
+    "CRLVQClassifier": "_estimators.crlvq",
+    "LeakageWarning": "_core.exceptions",
+    "StableClassifier": "_estimators.stable",
+    "StableLearnWarning": "_core.exceptions",
+    "TwoStepClassifier": "_estimators.two_step",
+    "audit": "_audit",
+    "balancing_weights": "_balancing",
+    "discover_roles": "_roles",
+    "load": "_files.model",
+    "read_table": "_files.reading",
+    "relevance_path": "_estimators.crlvq",
+    "save": "_files.model",
 }
 
 

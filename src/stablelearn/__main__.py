@@ -1,3 +1,3 @@
-from stablelearn.cli import start
+from stablelearn._cli import start
 
 raise SystemExit(start())

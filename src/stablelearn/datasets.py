@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from stablelearn.parameters import check_number
+from stablelearn._core.parameters import check_number
 
 __all__ = ["Dataset", "make_feature_selection", "make_five_features", "make_label_selection", "make_lucas"]
 

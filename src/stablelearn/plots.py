@@ -16,8 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from stablelearn.arrays import effective_size
-from stablelearn.output import printable
+from stablelearn._core.arrays import effective_size
+from stablelearn._core.output import printable
 
 __all__ = ["bias_curve", "fragility", "love", "relevance_profile", "roles", "trade_off", "weights"]
 

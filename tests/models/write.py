@@ -62,7 +62,7 @@ def answers(model, X) -> dict:
 if __name__ == "__main__":
     import tempfile
 
-    from stablelearn.classifiers.plain import PlainBoosting, PlainLogistic
+    from stablelearn._estimators.plain import PlainBoosting, PlainLogistic
     from stablelearn.vision import ImageClassifier, VisualWords
 
     release = HERE / stablelearn.__version__

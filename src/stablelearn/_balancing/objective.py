@@ -1,0 +1,151 @@
+"""The balancing term of CRLR (Shen et al. 2018, Equation 2), from two matrix products.
+
+Let C be the weighted covariance of the 0/1 treatments Z. The treated-minus-control mean of treatment k under
+treatment j is C_jk / C_jj, so the term is
+
+    B = sum (C_jk / C_jj)**2, over the j and k that come from different source columns.
+
+B depends on the weights only through the moments Z.T @ diag(w) @ Z and sum(w). Its derivative by one row's
+weight is therefore a quadratic form in that row. Moments and forms are stored flat: a square, then a number.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from stablelearn._balancing.treatments import Treatments, unpack
+from stablelearn._core.arrays import beside, cast, namespace, sum_by_class
+from stablelearn._core.blocks import Block, Parts, Rows
+from stablelearn._tables.design import Design
+
+# A treatment's variance counts as at least this share of its unweighted value: an emptied group has no mean.
+VARIANCE_FLOOR = 0.01
+# Products are in float32 when a pass takes more multiplications than this, and the tolerance allows it.
+DOUBLE_WORK, SINGLE_TOL = 10**7, 1e-4
+
+
+def weighted_products(Z: Any, weights: Any) -> Any:
+    """Z.T @ diag(weights) @ Z, for a 0/1 matrix, and weights of its type."""
+    if sparse.issparse(Z):
+        from stablelearn._balancing.kernel import add_pairs
+
+        add_pairs(Z.indptr, Z.indices, weights, products := np.zeros((Z.shape[1], Z.shape[1])))
+        return products
+    scaled = Z * namespace(weights).sqrt(weights)[:, None]
+    return scaled.T @ scaled
+
+
+def evaluate_form(Z: Any, matrix: Any) -> Any:
+    """z @ matrix @ z for each row z of a 0/1 matrix."""
+    if sparse.issparse(Z):
+        from stablelearn._balancing.kernel import sum_pairs
+
+        return sum_pairs(Z.indptr, Z.indices, matrix)
+    return namespace(Z).vecdot(Z, Z @ matrix)
+
+
+def flatten(matrix: np.ndarray, number: float) -> np.ndarray:
+    return np.append(matrix, np.array(number, matrix.dtype))
+
+
+def square_of(flat: np.ndarray) -> np.ndarray:
+    side = round((len(flat) - 1) ** 0.5)
+    return flat[:-1].reshape(side, side)
+
+
+def covariance(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The treatments' means and covariance. A 0/1 value is its own square, so the means are the diagonal."""
+    products = square_of(moments) / moments[-1]
+    mean = products.diagonal().copy()
+    products -= np.outer(mean, mean)
+    return mean, products
+
+
+def imbalance(moments: np.ndarray, paired: np.ndarray, floor: np.ndarray) -> tuple[float, np.ndarray]:
+    """B, and its gradient as a form. `paired` marks the pairs that count; variances are at least `floor`."""
+    mean, cross = covariance(moments)
+    floored = cross.diagonal() < floor
+    inverse = 1 / np.maximum(cross.diagonal(), floor)
+    cross *= paired
+    terms = np.einsum("jk,jk->j", cross, cross) * inverse**2
+    # By C first. Around the means a row's form is (z - mean) @ form @ (z - mean) - sum(form * C).
+    form = np.multiply(cross, np.add.outer(inverse**2, inverse**2), out=cross)
+    np.fill_diagonal(form, -2 * terms * inverse * ~floored)
+    pull = form @ mean
+    constant = mean @ pull - 2 * terms[floored].sum()
+    np.fill_diagonal(form, form.diagonal() - 2 * pull)
+    gradient = flatten(form, constant)
+    gradient /= moments[-1]
+    return float(terms.sum(dtype=float)), gradient
+
+
+@dataclass(frozen=True)
+class TreatedRows:
+    """The rows' packed treatments, and their moments before balancing, when the weights sum to 1.
+
+    Row i stands for `weight[i]` equal rows. `n_rows` counts them, but is never less than the number of rows
+    that have weight, so that weights scaled to a small sum do not pass for a small table.
+    """
+
+    parts: Parts
+    treatments: Treatments
+    dtype: Any
+    total_weight: float
+    n_rows: float
+    class_shares: np.ndarray
+    moments: np.ndarray
+
+    @classmethod
+    def build(
+        cls, rows: Rows, design: Design, n_classes: int, tol: float, keep_rare: bool = False, width: int = 1
+    ) -> tuple[Parts, Self]:
+        """The rows' blocks, short enough to be expanded to `width`, and the same blocks as treatments."""
+        treatments = Treatments.fit(rows, design, keep_rare)
+        parts = rows.parts(max(treatments.block_width(rows.is_sparse), width))
+        size = len(treatments.source)
+        dtype = np.float32 if rows.n_rows * size**2 > DOUBLE_WORK and tol >= SINGLE_TOL else np.float64
+        packed = parts.map(treatments.pack).keep()
+        products, totals, n_weighted = packed.sum(_first_sums, size, dtype, n_classes)
+        total = float(totals.sum())
+        n_rows, moments = max(total, float(n_weighted)), flatten(products / total, 1)
+        return parts, cls(packed, treatments, dtype, total, n_rows, totals / total, moments)
+
+    @property
+    def size(self) -> int:
+        return len(self.treatments.source)
+
+    @cached_property
+    def paired(self) -> np.ndarray:
+        return self.treatments.source[:, None] != self.treatments.source
+
+    @cached_property
+    def _floor(self) -> np.ndarray:
+        mean = square_of(self.moments).diagonal()
+        # A treatment that all rows share has no control group, and no term.
+        return np.where((mean > 0) & (mean < 1 - 1e-7), VARIANCE_FLOOR * mean * (1 - mean), np.inf)
+
+    @cached_property
+    def imbalance_before(self) -> float:
+        return self.imbalance(self.moments)[0]
+
+    def imbalance(self, moments: np.ndarray) -> tuple[float, np.ndarray]:
+        return imbalance(moments, self.paired, self._floor)
+
+
+def block_products(block: Block, weights: Any, size: int, dtype: Any) -> Any:
+    """A packed block's weighted products, in float64 so that adding up the blocks loses nothing."""
+    return cast(weighted_products(unpack(block.X, size, dtype), cast(weights, dtype)), np.float64)
+
+
+def block_form(block: Block, matrix: np.ndarray) -> Any:
+    """A form's matrix part at each row of a packed block."""
+    return evaluate_form(unpack(block.X, len(matrix), matrix.dtype), beside(matrix, block.X))
+
+
+def _first_sums(block: Block, size: int, dtype: Any, n_classes: int) -> tuple:
+    n_weighted = namespace(block.weight).count_nonzero(block.weight)
+    totals = sum_by_class(block.weight, block.y, n_classes)
+    return block_products(block, block.weight, size, dtype), totals, n_weighted

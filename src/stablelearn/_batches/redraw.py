@@ -1,0 +1,103 @@
+"""Predict without some columns, and without refitting: average over values that they might have had."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from stablelearn._batches.reference import Reference
+from stablelearn._core.rearrange import overwrite
+from stablelearn._tables.design import VALUE
+
+DRAWS = 12
+RIDGE = 1e-3
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One column's drawn features, `own`, as `coef` times all features, with a residual spread."""
+
+    position: int
+    own: np.ndarray
+    coef: np.ndarray
+    spread: np.ndarray
+
+
+class Redraw:
+    """Draws of the input columns `columns`, one after another, given the rest as training had them.
+
+    Every row uses the same quantiles, so its prediction depends on no other row. A column that the reference
+    does not cover becomes a gap, or zero in a sparse matrix.
+    """
+
+    def __init__(self, reference: Reference, columns: np.ndarray, draws: int = DRAWS) -> None:
+        self.reference = reference
+        moments, owner = reference.moments, reference.moments.scores.owner
+        self.uncovered = np.setdiff1d(columns, reference.columns)
+        wanted = np.flatnonzero(np.isin(reference.columns, columns))
+        wanted = wanted[np.argsort(-reference.nodes.relevance[wanted], kind="stable")]
+        known, self.steps = np.flatnonzero(~np.isin(owner, wanted)), []
+        C = moments.covariance
+        for position in wanted:
+            own = np.flatnonzero((owner == position) & moments.scores.is_drawn)
+            # More columns than rows would make the fit exact and worthless.
+            ridge = RIDGE + len(known) / moments.n * np.diag(C)[known] / 4
+            coef = np.zeros((len(owner), len(own)))
+            coef[known] = np.linalg.solve(C[np.ix_(known, known)] + np.diag(ridge), C[np.ix_(known, own)])
+            spread = np.sqrt(np.maximum(np.diag(C)[own] - (coef * C[: len(owner), own]).sum(axis=0), 0))
+            self.steps.append(_Step(int(position), own, coef, spread))
+            known = np.r_[known, own]
+        quantiles = (np.arange(draws) + 0.5) / draws
+        rng = np.random.default_rng(0)
+        self.quantiles = np.array([rng.permutation(quantiles) for _ in wanted]).reshape(-1, draws).T
+
+    def versions(self, encoded: Any) -> Iterator[Any]:
+        """Copies of encoded rows, each with the columns drawn anew."""
+        moments = self.reference.moments
+        Z = moments.scores.transform(encoded) - moments.mean[: len(moments.scores.owner)]
+        drawn = np.array([feature for step in self.steps for feature in step.own], dtype=int)
+        # What the other columns say is the same in every draw.
+        Z[:, drawn] = 0
+        given = [Z @ step.coef + moments.mean[step.own] for step in self.steps]
+        columns = np.r_[self.reference.columns[[step.position for step in self.steps]], self.uncovered]
+        values = np.full((len(Z), len(columns)), 0 if sparse.issparse(encoded) else np.nan, encoded.dtype)
+        features = np.empty((len(Z), len(drawn)), order="F")
+        for quantiles in self.quantiles:
+            done = 0
+            for index, (step, quantile) in enumerate(zip(self.steps, quantiles, strict=True)):
+                expected = given[index] + features[:, :done] @ step.coef[drawn[:done]]
+                values[:, index], own = self._draw(step, quantile, expected)
+                features[:, done : done + len(step.own)] = own - moments.mean[step.own]
+                done += len(step.own)
+            yield overwrite(encoded, columns, values)
+
+    def _draw(self, step: _Step, quantile: float, expected: np.ndarray) -> tuple[Any, np.ndarray]:
+        """One column's values at a quantile of their distribution, and the features of those values."""
+        scores = self.reference.moments.scores
+        center, level = scores.design.center[step.own], scores.design.level[step.own]
+        scale = scores.design.inverse_scale[step.own[0]]
+        if step.position in scores.curves:
+            knots, normal = scores.curves[step.position]
+            score = expected + step.spread * ndtri(quantile)
+            return np.interp(score[:, 0] / scale + center, normal, knots) if scale else knots[0], score
+        if level[0] == VALUE:
+            low, high = self.reference.ends[step.position]
+            value = np.where(expected / (scale or 1) + center > high - quantile * (high - low), high, low)
+            return value[:, 0], (value - center) * scale
+        chances = np.maximum(expected + center, 1e-9).cumsum(axis=1)
+        choice = (chances < quantile * chances[:, -1:]).sum(axis=1)
+        return level[choice], np.eye(len(level))[choice] - center
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """A learner whose probabilities are averaged over the draws."""
+
+    learner: Any
+    redraw: Redraw
+
+    def probabilities(self, encoded: Any) -> np.ndarray:
+        return np.mean([self.learner.probabilities(X) for X in self.redraw.versions(encoded)], axis=0)

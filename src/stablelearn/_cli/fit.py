@@ -1,0 +1,154 @@
+"""`stablelearn fit`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Literal
+
+import stablelearn
+from stablelearn._cli.options import AS_FOUND, Names, Reading, Switch, check_destination, named_columns
+from stablelearn._cli.terminal import mention, say, say_json, say_table
+from stablelearn._core.progress import track
+
+STRONGEST = 10
+_CLASSIFIERS = {
+    "stable": "StableClassifier",
+    "crlr": "CRLRClassifier",
+    "crlvq": "CRLVQClassifier",
+    "two-step": "TwoStepClassifier",
+}
+
+
+def fit(
+    train: Path,
+    /,
+    *,
+    target: str | None = None,
+    output: Path | None = None,
+    drop: Names = (),
+    method: Literal["stable", "crlr", "crlvq", "two-step"] = "stable",
+    robustness: float | None = None,
+    stable: Names = (),
+    unstable: Names = (),
+    environment: str | None = None,
+    scheduler: str | None = None,
+    seed: int = 0,
+    json: Switch = False,
+    reading: Reading = AS_FOUND,
+) -> None:
+    """Fit a model, say which columns it trusts, and save it.
+
+    Parameters
+    ----------
+    train
+        A CSV, TSV, xlsx or Parquet file; a folder of Parquet files; or a folder of images, with a subfolder
+        for each class.
+    target
+        The column to predict. Images need none.
+    output
+        The model file to write.
+    drop
+        Columns to ignore.
+    method
+        stable hedges against suspect columns; the others are the methods of the papers.
+    robustness
+        From 0, the ordinary model, to 1, trusted columns only.
+    stable
+        Columns whose link to the target you know will hold.
+    unstable
+        Columns that you know may be manipulated.
+    environment
+        A site or period column: evidence of which links hold. It is not used to predict.
+    scheduler
+        Fit Parquet on the Dask scheduler at this address, or out of core in this process with "local".
+    seed
+        The same seed gives the same model.
+    json
+        Print the summary as JSON.
+    """
+    hints = {"robustness": robustness, "stable": stable, "unstable": unstable, "environment": environment}
+    for option, value in hints.items():
+        if method != "stable" and value not in (None, ()):
+            raise ValueError(f"--{option} applies only to --method stable.")
+    check_destination(output, train)
+    from stablelearn._cli import inputs
+
+    with ExitStack() as cluster:
+        if images := inputs.is_image_folder(train):
+            if target or drop or stable or unstable or environment or scheduler:
+                raise ValueError(
+                    f"{train} holds no Parquet files, and options that name columns or a scheduler do not "
+                    "apply to images, whose subfolders give the classes."
+                )
+            X, y, sites = inputs.training_images(train)
+        elif scheduler:
+            table = cluster.enter_context(inputs.on_cluster(train, scheduler))
+            X, y, sites = inputs.split_columns(table, target, environment, drop)
+        else:
+            X, y, sites = inputs.training_table(train, target, environment, drop, reading)
+
+        model = getattr(stablelearn, _CLASSIFIERS[method])()
+        if "random_state" in model.get_params():
+            model.set_params(random_state=seed)
+        if robustness is not None:
+            model.set_params(robustness=robustness)
+        if stable or unstable:
+            model.set_params(stable=named_columns(X, stable), unstable=named_columns(X, unstable))
+        if images:
+            model = stablelearn.vision.ImageClassifier(
+                model, stablelearn.vision.VisualWords(random_state=seed)
+            )
+        evidence = {"environment": sites} if method == "stable" and sites is not None else {}
+        for _ in track([model], "Fitting"):
+            model.fit(X, y, **evidence)
+        summary = _summarize(model.classifier_ if images else model, len(y))
+
+    if output is not None:
+        # No command reads the rows' weights, and they would make the file grow with the table.
+        vars(model).pop("sample_weight_", None)
+        stablelearn.save(model, output)
+    summary = {"method": method, "target": y.name, **summary, "output": output}
+    say_json(summary) if json else _say_summary(summary)
+
+
+def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
+    schema = model.schema_
+    left_out = schema.left_out
+    columns = model.importances_.to_frame("importance").assign(kind=schema.kinds)[schema.used]
+    columns = columns.sort_values("importance", ascending=False, kind="stable")
+    if hasattr(model, "roles_"):
+        columns = columns.join(model.roles_[["role", "confidence", "reason"]])
+        columns["trusted"] = columns.index.isin(model.trusted_)
+    summary = {
+        "rows": n_rows,
+        "classes": model.classes_.tolist(),
+        "left_out": left_out,
+        "columns": columns.reset_index(names="column").to_dict("records"),
+    }
+    if balance := getattr(model, "balance_", None):
+        summary["balance"] = {"summary": balance.summary, "effective_size": balance.effective_size}
+    return summary
+
+
+def _say_summary(summary: dict[str, Any]) -> None:
+    columns = summary["columns"]
+    say(
+        f"Fitted {_CLASSIFIERS[summary['method']]} on {summary['rows']:,} rows and {len(columns):,} columns, "
+        f"to predict {summary['target']} (classes {mention(summary['classes'])})."
+    )
+    if left_out := summary["left_out"]:
+        say(f"Left out: {mention([f'{name} ({reason})' for name, reason in left_out.items()])}.")
+    say()
+    if summary["method"] == "stable":
+        fields = ["column", "importance", "role", "confidence", "reason"]
+        say_table(fields, [[column[field] for field in fields] for column in columns])
+        if hedged := [c["column"] for c in columns if not c["trusted"] and c["role"] != "irrelevant"]:
+            say()
+            say(f"Hedged against: {mention(hedged)}.")
+    else:
+        rows = [[column["column"], column["importance"]] for column in columns]
+        say_table(["strongest columns", "importance"], rows, STRONGEST)
+    if "balance" in summary:
+        say()
+        say(summary["balance"]["summary"])
+    say()
+    say(f"Saved to {summary['output']}." if summary["output"] else "Not saved; name a file with --output.")

@@ -1,0 +1,1 @@
+"""The estimators. Each validates its input, delegates the work and records the result."""

@@ -1,0 +1,103 @@
+"""What every classifier shares: checking its input, the schema, and predicting block by block."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import narwhals.dependencies as frames
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from stablelearn._core.arrays import beside, is_dask, namespace, on_device, to_host
+from stablelearn._core.blocks import Rows, row_slices
+from stablelearn._core.rearrange import stack, take_rows
+from stablelearn._tables.schema import Schema
+from stablelearn._tables.training import as_table, encode, training_rows
+
+# Prediction makes several light passes over a block, which pays best if the block fits the nearer caches.
+PREDICTION_GROWTH = 0.25
+
+
+class TableClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier of raw tables. A subclass fits on `_training_rows` and supplies `_probabilities`."""
+
+    # Whether the subclass's arithmetic follows the array API. If not, device arrays are copied to the host.
+    _keeps_device: ClassVar[bool] = False
+    # The attribute whose presence shows that `fit` ran to its end.
+    _last_fitted: ClassVar[str]
+
+    def _training_rows(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        classes: np.ndarray | None = None,
+        schema: Schema | None = None,
+    ) -> Rows:
+        found, labels, rows = training_rows(
+            X, y, sample_weight, classes=classes, schema=schema, keep_device=self._keeps_device
+        )
+        if schema is None:
+            # If this fit fails, an earlier one must not go on predicting through the new schema.
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+        self.schema_, self.classes_ = found, labels
+        self.n_features_in_ = len(self.schema_.names)
+        if all(isinstance(name, str) for name in self.schema_.names):
+            self.feature_names_in_ = np.array(self.schema_.names, dtype=object)
+        return rows
+
+    def _encode(self, X: Any, absent_ok: bool | np.ndarray = False) -> Any:
+        check_is_fitted(self)
+        X = as_table(X, self._keeps_device)
+        if not frames.is_into_dataframe(X) and X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return encode(X, self.schema_, absent_ok)
+
+    def _map_rows(self, X: Any, compute: Callable[[Any], Any], absent_ok: bool | np.ndarray = False) -> Any:
+        """Stack `compute(encoded block)` over the blocks of a raw table; lazily, for a Dask collection."""
+        if is_dask(X):
+            from stablelearn._tables.partitioned import map_partitions
+
+            return map_partitions(X, partial(self._map_rows, compute=compute, absent_ok=absent_ok))
+        encoded = self._encode(X, absent_ok)
+        runs = list(row_slices(encoded, self._expanded_width(), PREDICTION_GROWTH))
+        if len(runs) <= 1:
+            return compute(encoded)
+        return stack(compute(take_rows(encoded, rows)) for rows in runs)
+
+    def _expanded_width(self) -> int:
+        """The most columns that prediction makes of a row, if that is more than the table has."""
+        return len(self.classes_)
+
+    def _probabilities(self, encoded: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _labels(self, scores: Any) -> Any:
+        """The class with each row's highest score. A device can hold the result unless it is text."""
+        best = namespace(scores).argmax(scores, axis=1)
+        if on_device(best) and self.classes_.dtype.kind in "biuf":
+            return namespace(best).take(beside(self.classes_, best), best)
+        return self.classes_[to_host(best)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's probability of each class, in the order of `classes_`."""
+        return self._map_rows(X, self._probabilities)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable class."""
+        return self._map_rows(X, lambda encoded: self._labels(self._probabilities(encoded)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._last_fitted)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

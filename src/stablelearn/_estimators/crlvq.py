@@ -1,0 +1,277 @@
+"""Causal-RLVQ (Mwebaze, Biehl and Quinn, 2011), with RLVQ and LVQ1 as special cases."""
+
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_consistent_length
+from sklearn.utils.validation import check_is_fitted
+
+from stablelearn._core.arrays import is_dask
+from stablelearn._core.blocks import Block, Rows
+from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.parameters import check_number, draw_seed
+from stablelearn._estimators.base import TableClassifier
+from stablelearn._prototypes.learner import MOST_SPARSE_AXES, PrototypeModel, Settings, begin, extend, train
+from stablelearn._tables.design import VALUE
+from stablelearn._tables.targets import encode_labels
+from stablelearn._tables.training import as_table
+
+
+class CRLVQClassifier(TableClassifier):
+    """A nearest-prototype classifier whose distance favours the label's causes.
+
+    Each row draws its nearest prototype closer if their classes agree, and pushes it away if not. The
+    distance weights each column by a learned relevance. A column gains relevance by predicting the label
+    and, as `alpha` grows, by having an independent partner that does too, as two causes of one label have.
+
+    ``standardize=False, shuffle=False``, with numbers for the rates and epochs, is the paper's procedure.
+    Its Equation 3 is misprinted: the update here is the one that gives its results (see the maths page).
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The paper's alpha: how strongly to favour causes. 0 is RLVQ.
+    prototypes_per_class : int or mapping of class to int, default=1
+        One prototype starts at its class's mean, and several at its k-means centres. A class that a mapping
+        leaves out gets one.
+    prototype_rate : float or "auto", default="auto"
+        A prototype moves by this rate times the relevance times its offset from the row. "auto" follows
+        the number of rows and epochs.
+    relevance_rate : float or "auto", default="auto"
+        The paper's eta. 0 is LVQ1. With a number, all relevances start equal. "auto" follows the number of
+        rows, epochs and columns and, with `standardize`, starts from relevances fitted by least squares.
+    epochs : int or "auto", default="auto"
+        Passes over all rows. "auto" takes the class means from all rows, then runs 20 short epochs, of 500
+        to 2,500 rows drawn from a sample of at most 50,000.
+    warmup_epochs : int or "auto", default="auto"
+        How many of the epochs move prototypes only. "auto" is a fifth of them, and none in `partial_fit`.
+    standardize : bool, default=True
+        Scale each column and turn it to rise with the label, so that its units and coding do not matter.
+        If False, `predict` is exactly the class of the nearest prototype. If True, calibration also shifts
+        the boundary to allow for the classes' sizes.
+    shuffle : bool, default=True
+        Present the rows of each epoch in random order.
+    class_weight : mapping of class to float, or "balanced", optional
+        Multiplies `sample_weight`. A row of twice the weight is presented twice as often.
+    initial_prototypes : tuple of (table, labels), optional
+        Rows with the training table's columns, and their classes, to start from. They take the place of
+        `prototypes_per_class` for the classes that they cover.
+    random_state : int or numpy.random.RandomState, optional, default=0
+        Seed of the shuffling and of k-means.
+
+    Attributes
+    ----------
+    relevances_ : ndarray of shape (n_features_in_,)
+        Each column's relevance, summed over its indicators. They add up to 1.
+    importances_ : pandas.Series
+        The same, by column name.
+    prototypes_ : ndarray of shape (n_prototypes, n_features_in_)
+        In the table's units. A category holds the code of its likeliest level, and an unused column 0.
+    prototype_labels_ : ndarray of shape (n_prototypes,)
+        Their classes.
+    classes_ : ndarray of shape (n_classes,)
+
+    Examples
+    --------
+    >>> from stablelearn.datasets import make_lucas
+    >>> X, y, _ = make_lucas(5000, random_state=0)
+    >>> sorted(CRLVQClassifier().fit(X, y).importances_.nlargest(2).index)
+    ['Genetics', 'Smoking']
+    """
+
+    _last_fitted = "model_"
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        prototypes_per_class: int | Mapping[Hashable, int] = 1,
+        prototype_rate: float | Literal["auto"] = "auto",
+        relevance_rate: float | Literal["auto"] = "auto",
+        epochs: int | Literal["auto"] = "auto",
+        warmup_epochs: int | Literal["auto"] = "auto",
+        standardize: bool = True,
+        shuffle: bool = True,
+        class_weight: Mapping[Hashable, float] | Literal["balanced"] | None = None,
+        initial_prototypes: tuple[Any, Any] | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.prototypes_per_class = prototypes_per_class
+        self.prototype_rate = prototype_rate
+        self.relevance_rate = relevance_rate
+        self.epochs = epochs
+        self.warmup_epochs = warmup_epochs
+        self.standardize = standardize
+        self.shuffle = shuffle
+        self.class_weight = class_weight
+        self.initial_prototypes = initial_prototypes
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn prototypes and relevances.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix or Dask collection of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+        """
+        rows = self._training_rows(X, y, sample_weight)
+        settings = self._settings()
+        model, sample = self._begin(rows, settings)
+        self.model_ = train(model, rows, sample, settings)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass over a batch. Each call counts as an epoch towards `warmup_epochs`.
+
+        The first batch fixes the columns' types, levels and scales and the starting relevances, so it should
+        be large and typical. A class gets its prototypes from the first batch that holds it. With
+        `standardize`, values are from then on clipped at five standard deviations.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix or Dask collection of shape (n_samples, n_features)
+            A Dask collection is streamed, one partition at a time.
+        y : array-like of shape (n_samples,)
+        classes : array-like of shape (n_classes,), optional
+            All classes. Needed on the first call, if that batch lacks one.
+        sample_weight : array-like of shape (n_samples,), optional
+        """
+        if not hasattr(self, "model_"):
+            classes = None if classes is None else encode_labels(list(classes))[0]
+            rows = self._training_rows(X, y, sample_weight, classes=classes)
+            model, _ = self._begin(rows, self._settings())
+            model = replace(model, totals=np.zeros(len(self.classes_)))
+        elif classes is not None and set(classes) != set(self.classes_):
+            raise ValueError(f"classes must stay {self.classes_.tolist()}, as on the first call.")
+        else:
+            model = self.model_
+            if not is_dask(X):
+                self._encode(as_table(X)[:1])  # Refuses another width in scikit-learn's words.
+            rows = self._training_rows(X, y, sample_weight, classes=self.classes_, schema=self.schema_)
+        self.model_ = extend(model, rows, self._settings())
+        return self
+
+    @property
+    def relevances_(self) -> np.ndarray:
+        check_is_fitted(self)
+        relevances = self.model_.codebook.relevances
+        return np.bincount(self.model_.space.source, relevances / relevances.sum(), self.n_features_in_)
+
+    @property
+    def importances_(self) -> pd.Series:
+        return pd.Series(self.relevances_, self.schema_.index, name="relevance")
+
+    @property
+    def prototype_labels_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.classes_[self.model_.codebook.labels]
+
+    @property
+    def prototypes_(self) -> np.ndarray:
+        check_is_fitted(self)
+        space = self.model_.space
+        values = self.model_.codebook.prototypes / space.scale + space.center
+        table = np.zeros((len(values), self.n_features_in_))
+        table[:, space.source[space.level == VALUE]] = values[:, space.level == VALUE]
+        for column in np.unique(space.source[space.level >= 0]):
+            axes = (space.source == column) & (space.level >= 0)
+            table[:, column] = space.level[axes][values[:, axes].argmax(axis=1)]
+        return table
+
+    def describe_prototypes(self) -> pd.DataFrame:
+        """The prototypes as a table to read: one row each, indexed by class, with categories by name."""
+        table = self.schema_.decode(self.prototypes_).set_axis(self.prototype_labels_)
+        return table.iloc[:, np.unique(self.model_.space.source)]
+
+    def _probabilities(self, encoded: Any) -> np.ndarray:
+        return self.model_.probabilities(encoded)
+
+    def _begin(self, rows: Rows, settings: Settings) -> tuple[PrototypeModel, Block]:
+        given = None
+        if self.initial_prototypes is not None:
+            table, labels = self.initial_prototypes
+            check_consistent_length(table, labels)
+            codes = np.array([self._code("initial_prototypes", label) for label in labels])
+            table = table if hasattr(table, "shape") else np.asarray(table)
+            given = Block(self.schema_.encode(table), codes, None)
+        model, sample = begin(rows, self.schema_, settings, given)
+        if model.n_screened_out:
+            warnings.warn(
+                f"Prototypes are dense, so only the {MOST_SPARSE_AXES:,} sparse columns that differ most "
+                f"between classes are used; {model.n_screened_out:,} are left out.",
+                StableLearnWarning,
+                stacklevel=3,
+            )
+        return model, sample
+
+    def _settings(self) -> Settings:
+        check_number("alpha", self.alpha)
+        check_number("prototype_rate", self.prototype_rate, or_auto=True)
+        check_number("relevance_rate", self.relevance_rate, or_auto=True)
+        check_number("epochs", self.epochs, 1, whole=True, or_auto=True)
+        check_number("warmup_epochs", self.warmup_epochs, whole=True, or_auto=True)
+        class_weight = None
+        if self.class_weight != "balanced":
+            if not isinstance(self.class_weight, Mapping | None):
+                raise ValueError(f"class_weight must be a mapping or 'balanced', not {self.class_weight!r}.")
+            class_weight = self._by_class("class_weight", self.class_weight or 1)
+        return Settings(
+            self.alpha,
+            self._by_class("prototypes_per_class", self.prototypes_per_class, least=1, whole=True).astype(
+                int
+            ),
+            class_weight,
+            self.prototype_rate,
+            self.relevance_rate,
+            self.epochs,
+            self.warmup_epochs,
+            self.standardize,
+            self.shuffle,
+            draw_seed(self.random_state),
+        )
+
+    def _by_class(self, name: str, setting: Any, **bounds: Any) -> np.ndarray:
+        values = np.ones(len(self.classes_))
+        given = setting if isinstance(setting, Mapping) else dict.fromkeys(self.classes_, setting)
+        for label, value in given.items():
+            values[self._code(name, label)] = check_number(name, value, **bounds)
+        return values
+
+    def _code(self, name: str, label: Hashable) -> int:
+        classes = self.classes_.tolist()
+        if label not in classes:
+            raise ValueError(f"{name} names the class {label!r}, but the classes are {classes}.")
+        return classes.index(label)
+
+
+def relevance_path(
+    X: Any, y: Any, alphas: Iterable[float] = (0, 0.5, 1, 2), *, sample_weight: Any = None, **settings: Any
+) -> pd.DataFrame:
+    """Causal-RLVQ's relevances as `alpha` grows: Figures 3b and 5b of its paper.
+
+    A column whose relevance rises along the path behaves like a cause, and one that falls like an effect.
+
+    Parameters
+    ----------
+    X, y, sample_weight
+        As for `CRLVQClassifier.fit`.
+    alphas : iterable of float, default=(0, 0.5, 1, 2)
+    **settings
+        Other parameters of `CRLVQClassifier`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per column of `X`, and one column per alpha. `plots.relevance_profile` draws it.
+    """
+    models = {alpha: CRLVQClassifier(alpha=alpha, **settings).fit(X, y, sample_weight) for alpha in alphas}
+    return pd.DataFrame({alpha: model.importances_ for alpha, model in models.items()}).rename_axis(
+        columns="alpha"
+    )

@@ -1,0 +1,90 @@
+"""The two ordinary models that ours are measured against. They read raw tables as ours do."""
+
+from typing import Any, Self
+
+import lightgbm
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import check_random_state
+
+from stablelearn._core.threads import idle_scipy_threads
+from stablelearn._estimators.base import TableClassifier
+from stablelearn._learners.linear import count_outputs, probabilities
+from stablelearn._learners.trees import Trees, shared_settings
+from stablelearn._tables.design import Design
+
+MAX_TREES, PATIENCE, VALIDATION_SHARE = 400, 15, 0.15
+# With fewer rows than this to validate on, the stopping point is noise, so the tree count is fixed.
+MIN_VALIDATION_ROWS, FIXED_TREES = 30, 30
+
+
+class PlainLogistic(TableClassifier):
+    """scikit-learn's default logistic regression, on standardised numbers and one-hot categories."""
+
+    _last_fitted = "coef_"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a raw table `X` and its labels `y`."""
+        rows = self._training_rows(X, y, sample_weight).whole
+        self.design_ = Design.fit(rows, self.schema_.n_levels, self.schema_.used)
+        Z = self.design_.transform(rows.X, np.float64)
+        with idle_scipy_threads():
+            fitted = LogisticRegression(max_iter=1000).fit(Z, rows.y, sample_weight=rows.weight)
+        self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
+        return self
+
+    def _probabilities(self, encoded: Any) -> np.ndarray:
+        margins = self.design_.transform(encoded, np.float64) @ self.coef_.T + self.intercept_
+        return probabilities(margins)
+
+
+class PlainBoosting(TableClassifier):
+    """LightGBM with its own handling of categories and gaps, stopped early on 15% of the rows.
+
+    Parameters
+    ----------
+    random_state : int, optional
+        Seed for the choice of those rows.
+    """
+
+    _last_fitted = "booster_"
+
+    def __init__(self, *, random_state: Any = 0) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a raw table `X` and its labels `y`."""
+        rows = self._training_rows(X, y, sample_weight).whole
+        settings = shared_settings(count_outputs(len(self.classes_))) | {"num_leaves": 15}
+        settings["min_data_in_leaf"] = int(np.clip(len(rows.y) // 10, 1, 20))
+        used = np.flatnonzero(self.schema_.used)
+        categories = np.flatnonzero(self.schema_.n_levels[used] > 2).tolist()
+
+        def dataset(at: np.ndarray, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
+            part = rows.take(np.flatnonzero(at))
+            return lightgbm.Dataset(
+                self._used_columns(part.X), part.y, reference, part.weight, categorical_feature=categories
+            )
+
+        held = check_random_state(self.random_state).random_sample(len(rows.y)) < VALIDATION_SHARE
+        # A class that only the validation rows hold could never be predicted.
+        held[np.unique(rows.y, return_index=True)[1]] = False
+        if held.sum() < MIN_VALIDATION_ROWS:
+            booster = lightgbm.train(settings, dataset(np.ones_like(held)), FIXED_TREES)
+        else:
+            training = dataset(~held)
+            stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+            booster = lightgbm.train(
+                settings, training, MAX_TREES, valid_sets=[dataset(held, training)], callbacks=[stop]
+            )
+        self.booster_ = Trees(booster.model_to_string())
+        return self
+
+    def _used_columns(self, encoded: Any) -> Any:
+        used = self.schema_.used
+        if not used.any():
+            return np.zeros((encoded.shape[0], 1))
+        return encoded if used.all() else encoded[:, used]
+
+    def _probabilities(self, encoded: Any) -> np.ndarray:
+        return probabilities(self.booster_.margins(self._used_columns(encoded)))

@@ -1,0 +1,1 @@
+"""Read the user's tables, write predictions, and keep models in files."""

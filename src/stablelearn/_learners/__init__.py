@@ -1,0 +1,1 @@
+"""Ordinary supervised learning on encoded rows: the linear solver, boosted trees and their blend."""

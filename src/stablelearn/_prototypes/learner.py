@@ -1,0 +1,254 @@
+"""Learn a prototype model from rows: at once, or a batch at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from stablelearn._core.arrays import effective_size, reciprocal
+from stablelearn._core.blocks import Block, Rows, row_slices, split
+from stablelearn._core.progress import track
+from stablelearn._prototypes.calibration import Calibration
+from stablelearn._prototypes.codebook import Codebook
+from stablelearn._prototypes.space import ClassSums, Space, class_sums, standardized
+from stablelearn._prototypes.start import follow_means, place_prototypes, start_relevances
+from stablelearn._prototypes.training import Batch, Rate, Trainer
+from stablelearn._tables.design import GAP, MAX_INDICATORS, Design
+from stablelearn._tables.schema import Schema
+
+AUTO_EPOCHS, LEAST_AUTO_VISITS, MOST_AUTO_VISITS = 20, 500, 2_500
+SAMPLE_ROWS, LEAST_SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 2_000, 2**24
+# A table of up to this many cells is projected and sorted once, and a larger one in every epoch.
+KEPT_CELLS = 2**27
+# A row costs as much as a dense one, so sparse input keeps only its most predictive columns.
+MOST_SPARSE_AXES = 2_000
+# Categories with many levels share this many indicators.
+WIDE_CATEGORY_AXES = 600
+# In a stream, the pace falls as 1 / (rows seen + this), like that of a running mean.
+STREAM_HEAD_START = 1_000
+# A stream is scaled by its first batch. Later values are clipped here, or a wild one would drag the model.
+STREAM_REACH = 5.0
+# With fewer rows than this, fitted relevances flatter their own rows, and are calibrated on held-out folds.
+LEAST_ROWS_PER_AXIS, FOLDS = 20, 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's checked parameters, by class code. `class_weight` is None for balanced classes."""
+
+    alpha: float
+    counts: np.ndarray
+    class_weight: np.ndarray | None
+    prototype_rate: Rate
+    relevance_rate: Rate
+    epochs: int | Literal["auto"]
+    warmup_epochs: int | Literal["auto"]
+    standardize: bool
+    shuffle: bool
+    seed: int
+
+    @property
+    def fits_start(self) -> bool:
+        return self.standardize and self.relevance_rate == "auto"
+
+    def factors(self, totals: np.ndarray) -> np.ndarray:
+        if self.class_weight is not None:
+            return self.class_weight
+        return totals.sum() / np.count_nonzero(totals) * reciprocal(totals)
+
+
+@dataclass(frozen=True)
+class PrototypeModel:
+    """Everything learned so far. `variance` is the axes' mean variance, and `totals` each class's weight."""
+
+    space: Space
+    codebook: Codebook
+    calibration: Calibration | None
+    variance: float
+    totals: np.ndarray
+    n_screened_out: int
+    n_epochs: int = 0
+    n_visits: int = 0
+
+    def probabilities(self, X: Any) -> np.ndarray:
+        """Each encoded row's probability of each class."""
+        assert self.calibration is not None
+        parts = (self.space.project(X[run]) for run in row_slices(X, len(self.space.source)))
+        distances = [self.codebook.class_distances(points, len(self.totals)) for points in parts]
+        return self.calibration.probabilities(np.hstack(distances)).T
+
+
+def begin(
+    rows: Rows, schema: Schema, settings: Settings, given: Block | None
+) -> tuple[PrototypeModel, Block]:
+    """An untrained model, and a sample of the rows in its space. `given` holds encoded prototypes, if any."""
+    n_classes = len(settings.counts)
+    layout = _sample(rows, min(len(schema.names), MOST_SPARSE_AXES))
+    n_wide = int(np.count_nonzero(schema.used & (schema.n_levels > MAX_INDICATORS)))
+    indicators = max(MAX_INDICATORS, WIDE_CATEGORY_AXES // max(n_wide, 1))
+    design = Design.fit(layout, schema.n_levels, schema.used, indicators)
+    space = Space(design.source, design.level, design.center, design.inverse_scale)
+    # Unscaled, a rare gap's indicator would have almost no variance, and so would take all the relevance.
+    space = space.take((space.scale > 0) & ((space.level != GAP) | settings.standardize))
+    sums = ClassSums(*rows.sum(class_sums, space, n_classes))
+    totals, factors = sums.totals, settings.factors(sums.totals)
+    if not totals @ factors > 0:
+        raise ValueError("class_weight is zero for every class that has rows.")
+    sums = sums.weighted(factors)
+    axes = np.flatnonzero(sums.variance > 1e-10)
+    n_screened_out = max(len(axes) - MOST_SPARSE_AXES, 0) if sparse.issparse(layout.X) else 0
+    if n_screened_out:
+        axes = np.sort(axes[np.argsort((sums.separation[:, axes] ** 2).sum(axis=0))[n_screened_out:]])
+    space, sums = space.take(axes), sums.take(axes)
+
+    sample = _weighted(_sample(rows, len(axes)) if len(axes) > len(schema.names) else layout, factors)
+    if settings.standardize:
+        class_means, variance = sums.class_means - sums.mean, 1.0
+        turned = standardized(space, sums, sample)
+        space, class_means = turned, class_means * turned.scale / space.scale
+    else:
+        class_means = sums.class_means / space.scale + space.center
+        variance = float((sums.variance / space.scale**2).sum() / max(len(axes), 1))
+        space = replace(space, center=np.zeros(len(axes)), scale=np.ones(len(axes)))
+    sample = sample._replace(X=space.project(sample.X))
+
+    prototypes, labels = np.empty((0, len(axes))), np.empty(0, np.int64)
+    if given is not None:
+        prototypes, labels = space.project(given.X), given.y
+        prototypes = np.where(np.isnan(prototypes), class_means[labels], prototypes)
+    codebook = Codebook(prototypes, labels, np.ones(len(axes)) / np.sqrt(len(axes)))
+    codebook = place_prototypes(
+        codebook, sample, class_means, settings.counts * (sums.totals > 0), settings.seed
+    )
+    if settings.fits_start and len(axes):
+        separation = sums.separation * np.sign(space.scale)
+        codebook = start_relevances(codebook, sample, separation, space.source, settings.alpha)
+    return PrototypeModel(space, codebook, None, variance, totals, n_screened_out), sample
+
+
+def train(model: PrototypeModel, rows: Rows, sample: Block, settings: Settings) -> PrototypeModel:
+    """Run all epochs on a model from `begin`, and calibrate it."""
+    trainer, codebook, kept = _trainer(model, settings), model.codebook, None
+    if settings.epochs == "auto":
+        epochs, n_visits = (
+            AUTO_EPOCHS,
+            round(np.clip(sample.weight.sum(), LEAST_AUTO_VISITS, MOST_AUTO_VISITS)),
+        )
+        if settings.shuffle:
+            # With equal rows side by side, a weight draws the same visits as so many repeats.
+            sample = sample.take(np.argsort(_row_keys(sample.X), kind="stable"))
+        kept, total = [trainer.prepare(sample)], sample.weight.sum()
+    else:
+        epochs, n_visits = settings.epochs, rows.n_rows
+        total = model.totals @ settings.factors(model.totals)
+        if n_visits * len(model.space.source) <= KEPT_CELLS:
+            kept = list(_batches(model, rows, trainer, settings))
+    warmup = epochs // 5 if settings.warmup_epochs == "auto" else settings.warmup_epochs
+    for epoch in track(range(epochs), "Moving prototypes", epochs):
+        # The prototypes' pace falls to nothing, which quiets the noise of single rows.
+        pace = (2 * (epochs - epoch) - 1) / epochs**2 / n_visits
+        relevance_pace = 1 / (epochs - warmup) / n_visits if epoch >= warmup else 0
+        for batch in kept or _batches(model, rows, trainer, settings):
+            visits = batch.visits(round(n_visits * batch.cumulative_weight[-1] / total), epoch)
+            codebook = trainer.step(codebook, batch, visits, (pace, relevance_pace))
+    model = replace(model, codebook=codebook, n_epochs=epochs, n_visits=epochs * n_visits)
+    return _calibrated(model, sample, settings)
+
+
+def extend(model: PrototypeModel, rows: Rows, settings: Settings) -> PrototypeModel:
+    """Make one pass over `rows`, block by block. The model's totals must not include them yet."""
+    if settings.standardize:
+        model = replace(model, space=replace(model.space, reach=STREAM_REACH))
+    trainer = _trainer(model, settings)
+    warming_up = settings.warmup_epochs != "auto" and model.n_epochs < settings.warmup_epochs
+    for block in _blocks(rows, model.space):
+        added = np.bincount(block.y, block.weight, len(model.totals))
+        model = replace(model, totals=model.totals + added)
+        block = _weighted(block, settings.factors(model.totals))
+        if not (n_visits := len(block.y)):
+            continue
+        sums, codebook = ClassSums.of(*block, len(added)), model.codebook
+        if settings.prototype_rate == "auto":
+            codebook = follow_means(codebook, sums, added, model.totals - added)
+        counts = settings.counts * (sums.totals > 0)
+        codebook = place_prototypes(codebook, block, sums.class_means, counts, settings.seed)
+        pace = np.log1p(n_visits / (model.n_visits + STREAM_HEAD_START)) / n_visits
+        batch = trainer.prepare(block)
+        visits = batch.visits(n_visits, model.n_epochs)
+        codebook = trainer.step(codebook, batch, visits, (pace, 0 if warming_up else pace / 5))
+        model = _calibrated(
+            replace(model, codebook=codebook, n_visits=model.n_visits + n_visits), block, settings
+        )
+    return replace(model, n_epochs=model.n_epochs + 1)
+
+
+def _sample(rows: Rows, n_axes: int) -> Block:
+    return rows.sample(int(np.clip(SAMPLE_CELLS // max(n_axes, 1), LEAST_SAMPLE_ROWS, SAMPLE_ROWS)))
+
+
+def _weighted(block: Block, factors: np.ndarray) -> Block:
+    """The rows that have weight, their weights summing to the number of rows that they are worth."""
+    weight = block.weight * factors[block.y]
+    if weight.any():
+        weight *= max(block.weight.sum(), effective_size(block.weight)) / weight.sum()
+    block = block._replace(weight=weight)
+    return block if weight.all() else block.take(weight > 0)
+
+
+def _blocks(rows: Rows, space: Space) -> Iterator[Block]:
+    for block in rows.blocks():
+        for part in split(block, len(space.source)):
+            yield part._replace(X=space.project(part.X))
+
+
+def _batches(model: PrototypeModel, rows: Rows, trainer: Trainer, settings: Settings) -> Iterator[Batch]:
+    factors = settings.factors(model.totals)
+    for block in _blocks(rows, model.space):
+        if len(block.y):
+            yield trainer.prepare(block._replace(weight=block.weight * factors[block.y]))
+
+
+def _trainer(model: PrototypeModel, settings: Settings) -> Trainer:
+    return Trainer(
+        settings.alpha,
+        settings.prototype_rate,
+        settings.relevance_rate,
+        model.space.source.astype(np.int64),
+        model.variance,
+        np.float32 if settings.standardize else np.float64,
+        np.random.default_rng([settings.seed, model.n_epochs]) if settings.shuffle else None,
+    )
+
+
+def _distances(codebook: Codebook, points: np.ndarray, n_classes: int) -> np.ndarray:
+    return np.hstack([codebook.class_distances(points[run], n_classes) for run in row_slices(points)])
+
+
+def _row_keys(points: np.ndarray) -> np.ndarray:
+    """A number that equal rows share, whatever the order and coding of the columns."""
+    return np.nansum(points**2, axis=1).round(8)
+
+
+def _calibrated(model: PrototypeModel, sample: Block, settings: Settings) -> PrototypeModel:
+    """Calibrate on distances as they would be for new rows, or a wide table would be overconfident."""
+    n_classes, (n_rows, n_axes) = len(model.totals), sample.X.shape
+    distances = _distances(model.codebook, sample.X, n_classes)
+    if (
+        settings.fits_start
+        and model.calibration is None
+        and sample.weight.sum() < LEAST_ROWS_PER_AXIS * n_axes
+    ):
+        folds = np.unique(_row_keys(sample.X), return_inverse=True)[1] % FOLDS
+        for fold in np.unique(folds) if folds.any() else ():
+            rest = sample.take(folds != fold)
+            separation = ClassSums.of(*rest, n_classes).separation
+            codebook = start_relevances(model.codebook, rest, separation, model.space.source, settings.alpha)
+            distances[:, folds == fold] = _distances(codebook, sample.X[folds == fold], n_classes)
+    # Each row drew its own prototype nearer, by as much as it would have drawn a mean.
+    seen = np.maximum(model.totals, np.bincount(sample.y, minlength=n_classes))
+    pull = np.bincount(model.codebook.labels, minlength=n_classes) / np.maximum(seen, 1)
+    distances[sample.y, np.arange(n_rows)] /= (1 - np.minimum(pull, 0.5)[sample.y]) ** 2
+    known = model.calibration or Calibration.prior(distances, sample.weight, not settings.standardize)
+    return replace(model, calibration=known.aged(n_rows).updated(distances, sample.y, sample.weight))

@@ -1,0 +1,112 @@
+"""The space that prototypes live in: a table's varying columns, scaled and oriented, gaps kept as NaN."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from stablelearn._core.arrays import dense, reciprocal, scale_sparse_columns
+from stablelearn._core.blocks import Block, add_up, split
+from stablelearn._core.rearrange import take_columns
+from stablelearn._tables.design import GAP, VALUE
+
+
+@dataclass(frozen=True)
+class Space:
+    """Axis j is input column `source[j]`, or its indicator of `level[j]`, centred and then scaled.
+
+    Values are clipped at `reach` either way.
+    """
+
+    source: np.ndarray
+    level: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray
+    reach: float = np.inf
+
+    def take(self, axes: np.ndarray) -> "Space":
+        return Space(self.source[axes], self.level[axes], self.center[axes], self.scale[axes])
+
+    def project(self, X: Any) -> np.ndarray:
+        """Encoded rows as dense points."""
+        cells = dense(take_columns(X, self.source)).astype(float, copy=False)
+        if (is_mark := self.level != VALUE).any():
+            gaps = np.isnan(cells)
+            np.copyto(cells, np.where(self.level == GAP, gaps, cells == self.level), where=is_mark)
+            cells[gaps & (self.level >= 0)] = np.nan
+        cells -= self.center
+        cells *= self.scale
+        return cells if self.reach == np.inf else np.clip(cells, -self.reach, self.reach, out=cells)
+
+
+class ClassSums(NamedTuple):
+    """Weighted sums by class and axis over the cells that are not gaps, and each class's whole weight."""
+
+    known: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def of(cls, points: Any, y: np.ndarray, weight: np.ndarray, n_classes: int) -> "ClassSums":
+        by_class = sparse.csr_array((weight, (y, np.arange(len(y)))), shape=(n_classes, len(y)))
+        totals = np.bincount(y, weight, n_classes)
+        known = np.repeat(totals[:, None], points.shape[1], axis=1)
+        if sparse.issparse(points):
+            return cls(known, (by_class @ points).toarray(), (by_class @ points.power(2)).toarray(), totals)
+        if (gaps := np.isnan(points)).any():
+            known, points = by_class @ ~gaps, np.where(gaps, 0, points)
+        return cls(known, by_class @ points, by_class @ points**2, totals)
+
+    def take(self, axes: np.ndarray) -> "ClassSums":
+        return ClassSums(self.known[:, axes], self.first[:, axes], self.second[:, axes], self.totals)
+
+    def weighted(self, factors: np.ndarray) -> "ClassSums":
+        known, first, second = (part * factors[:, None] for part in self[:3])
+        return ClassSums(known, first, second, self.totals * factors)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.first.sum(axis=0) * reciprocal(self.known.sum(axis=0))
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self.second.sum(axis=0) * reciprocal(self.known.sum(axis=0)) - self.mean**2
+
+    @property
+    def class_means(self) -> np.ndarray:
+        """A class that has only gaps on an axis gets the overall mean there."""
+        return np.where(self.known > 0, self.first * reciprocal(self.known), self.mean)
+
+    @property
+    def separation(self) -> np.ndarray:
+        """Standardised class means S, scaled so that S.T @ S is the correlation due to the label."""
+        offsets = (self.class_means - self.mean) * reciprocal(np.sqrt(np.maximum(self.variance, 0)))
+        return offsets * self.known * reciprocal(np.sqrt(self.totals * self.totals.sum()))[:, None]
+
+
+def class_sums(block: Block, space: Space, n_classes: int) -> ClassSums:
+    """The sums of one block of encoded rows. Sparse rows, whose space has no centre yet, stay sparse."""
+    if sparse.issparse(block.X):
+        points = scale_sparse_columns(block.X[:, space.source], space.scale, float)
+        return ClassSums.of(points, block.y, block.weight, n_classes)
+    parts = split(block, len(space.source))
+    return ClassSums(*add_up(ClassSums.of(space.project(X), y, weight, n_classes) for X, y, weight in parts))
+
+
+def standardized(space: Space, sums: ClassSums, sample: Block) -> Space:
+    """Give each axis mean 0 and variance 1, and turn it so that it rises with the label.
+
+    With several classes, "rises" follows the direction that separates them most.
+    """
+    scale = space.scale / np.sqrt(sums.variance)
+    space = replace(space, center=space.center + sums.mean / space.scale, scale=scale)
+    if not len(scale):
+        return space
+    loading = np.linalg.svd(sums.separation, full_matrices=False).Vh[0]
+    if (unturned := np.abs(loading) < 1e-9).any():
+        # An axis with equal class means turns with the others, so that its coding still does not matter.
+        points = np.nan_to_num(space.project(sample.X), copy=False)
+        loading[unturned] = (points @ loading * sample.weight) @ points[:, unturned]
+    return replace(space, scale=np.copysign(scale, loading))

@@ -1,0 +1,113 @@
+"""Blocks of rows on Dask workers. Import this module only for input that is a Dask collection.
+
+A pass is one task for each partition and a fixed tree of additions. No task changes anything, so the
+scheduler can repeat the work of a lost worker and reach the same sums.
+
+Delayed values are always passed one to an argument: Dask forgets a persisted value that is passed in a list.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import cloudpickle
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+from scipy import sparse
+
+from stablelearn._core.blocks import Block, Parts, Rows, add_up, sample_positions, split
+from stablelearn._core.rearrange import stack
+
+SUMS_PER_TASK = 8
+# A worker maps fresh memory for every array, which costs least when it is large enough for huge pages.
+BLOCK_GROWTH = 2
+
+
+def call_on_each(function: Callable, *partitions: Any) -> list[Delayed]:
+    """`function` of each partition's items, lazily. It is sent once, and as it is at this moment."""
+    sent = delayed(cloudpickle.loads)(cloudpickle.dumps(function))
+    call = delayed(_call)
+    return [call(sent, *items) for items in zip(*partitions, strict=True)]
+
+
+def _call(function: Callable, *items: Any) -> Any:
+    return function(*items)
+
+
+def _add(*sums: tuple) -> tuple:
+    return add_up(sums)
+
+
+def fetch_rows(partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray, take: Callable) -> list:
+    """`take(partition, its own positions)` of each partition that holds any of the sorted `positions`."""
+    ends = np.cumsum(lengths)
+    wanted = np.split(positions, np.searchsorted(positions, ends[:-1]))
+    pieces = [
+        delayed(take)(partition, rows - start)
+        for partition, rows, start in zip(partitions, wanted, ends - lengths, strict=True)
+        if len(rows)
+    ]
+    return list(dask.compute(*pieces))
+
+
+def fetch_block(partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray) -> Block:
+    """The rows at sorted `positions` of delayed blocks, in memory."""
+    return Block(*map(stack, zip(*fetch_rows(partitions, lengths, positions, Block.take), strict=True)))
+
+
+class ClusterParts(Parts):
+    """`Parts` whose partitions are delayed."""
+
+    def keep(self) -> Self:
+        return self.of(list(dask.persist(*self._each_partition(list))))
+
+    def _total(self) -> tuple:
+        sums = self._each_partition(add_up)
+        while len(sums) > 1:
+            sums = [
+                delayed(_add)(*sums[at : at + SUMS_PER_TASK]) for at in range(0, len(sums), SUMS_PER_TASK)
+            ]
+        return sums[0].compute()
+
+    def _each_partition(self, finish: Callable[[Iterator], Any]) -> list:
+        return call_on_each(self._task(finish), *self.stored.values())
+
+
+class ClusterRows(Rows):
+    """The training rows as delayed blocks, none empty, with their overview in memory."""
+
+    is_local = False
+
+    def __init__(self, partitions: list[Delayed], lengths: np.ndarray, overview: Block) -> None:
+        self._partitions, self._lengths, self._overview = partitions, lengths, overview
+        self.n_rows, self.is_sparse = int(lengths.sum()), sparse.issparse(overview.X)
+
+    @property
+    def whole(self) -> Block:
+        raise ValueError("This model needs all rows in memory. Call .compute() on the Dask input first.")
+
+    def blocks(self) -> Iterator[Block]:
+        for partition in self._partitions:
+            yield from split(partition.compute())
+
+    def parts(self, width: int = 1) -> Parts:
+        return ClusterParts.of(
+            [delayed(split)(partition, width, BLOCK_GROWTH) for partition in self._partitions]
+        )
+
+    def sum(self, summarize: Callable[..., tuple], *args: Any) -> tuple:
+        return self.parts().sum(summarize, *args)
+
+    def join(self, vectors: Parts) -> Any:
+        pieces = zip(vectors._each_partition(stack), self._lengths.tolist(), strict=True)
+        return da.concatenate([da.from_delayed(piece, (length,), float) for piece, length in pieces])
+
+    def sample(self, size: int) -> Block:
+        positions, n_held = sample_positions(self.n_rows, size), len(self._overview.y)
+        if len(positions) <= n_held:
+            return self._overview.take(np.searchsorted(sample_positions(self.n_rows, n_held), positions))
+        return fetch_block(self._partitions, self._lengths, positions)
+
+    def overview(self) -> Block:
+        return self._overview

@@ -1,0 +1,294 @@
+"""What each column of the training table is. Inferred once, and stored in the model."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stablelearn._core import limits
+from stablelearn._core.output import listing
+from stablelearn._tables.cells import GAPS, decimal_mark, fold
+from stablelearn._tables.columns import (
+    CONSTANT,
+    DATE,
+    DECIMAL,
+    FLAG,
+    ID,
+    LEFT_OUT,
+    NUMBER,
+    Column,
+    infer_column,
+    infer_numbers,
+    place,
+)
+from stablelearn._tables.names import name_key
+
+_CHECKED_CELLS = 2**18
+_VOTING_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a table.
+
+    Attributes
+    ----------
+    names : tuple
+        The user's column names in input order; positions for an array.
+    kinds : tuple of str
+        "number", "flag" (a number from 0 to 1), "date", "boolean" or "category"; or, for a column that
+        is left out, the reason: "id", "constant", "all gaps", "free text" or "nested values".
+    details : dict of int to Column
+        The levels or notation of the columns that have any, by position.
+    by_name : bool
+        Whether the training table was a frame, so that new frames are matched by name.
+    """
+
+    names: tuple[Hashable, ...]
+    kinds: tuple[str, ...]
+    details: dict[int, Column]
+    by_name: bool
+
+    @classmethod
+    def infer(cls, X: Any) -> Self:
+        """The schema of a 2-D array, a sparse matrix, or a pandas or polars frame."""
+        by_name = nw.dependencies.is_into_dataframe(X)
+        if 0 in X.shape:
+            raise ValueError(
+                f"The table has {X.shape[0]} rows and {X.shape[1]} columns; it needs some of each."
+            )
+        (limits.SPARSE_COLUMNS if sparse.issparse(X) else limits.COLUMNS).check(X.shape[1], "The table")
+        if sparse.issparse(X):
+            varies = (X.max(axis=0).toarray() != X.min(axis=0).toarray()).ravel()
+            return cls(tuple(range(X.shape[1])), tuple(NUMBER if v else CONSTANT for v in varies), {}, False)
+        frame = _as_frame(X)
+        names = frame.columns.tolist()
+        if not frame.columns.is_unique:
+            twice = frame.columns[frame.columns.duplicated()][0]
+            raise ValueError(f"Two columns are named {twice!r}. Rename one of them.")
+        plain = _has_kind(frame, "iuf" if by_name or X.dtype == object else "biuf")
+        numeric = np.flatnonzero(plain)
+        kinds = np.empty(len(names), dtype=object)
+        if numeric.size:
+            kinds[numeric] = infer_numbers(_to_floats(frame, numeric), [names[j] for j in numeric])
+        details = {}
+        frame = _with_decimal_mark(frame, np.flatnonzero(~plain))
+        for j in np.flatnonzero(~plain).tolist():
+            column = infer_column(frame.iloc[:, j])
+            limits.CATEGORIES.check(len(column.levels), f"Column {names[j]!r}")
+            kinds[j] = column.kind
+            if column.levels or column.notation:
+                details[j] = column
+        if LEFT_OUT.issuperset(kinds):
+            # With nothing else to learn from, a running number is what the user means to fit.
+            kinds[plain & (kinds == ID)] = NUMBER
+        return cls(tuple(names), tuple(kinds), details, by_name)
+
+    @cached_property
+    def used(self) -> np.ndarray:
+        """Whether each column is given to the learner."""
+        return np.array([kind not in LEFT_OUT for kind in self.kinds])
+
+    @cached_property
+    def n_levels(self) -> np.ndarray:
+        """Each column's number of levels; 0 for a number or a date."""
+        return np.array([len(self.levels(j)) for j in range(len(self.names))])
+
+    @property
+    def left_out(self) -> dict[Hashable, str]:
+        """Why each unused column is left out, by name."""
+        return {name: kind for name, kind in zip(self.names, self.kinds, strict=True) if kind in LEFT_OUT}
+
+    @property
+    def index(self) -> pd.Index:
+        """The names, to label a result that has a row for each column."""
+        return pd.Index(self.names, tupleize_cols=False)
+
+    def require_a_column(self, n_rows: int) -> None:
+        if not self.used.any():
+            reasons = ", ".join(sorted(set(self.kinds)))
+            raise ValueError(
+                f"No column is left to learn from, in {n_rows} samples: each is one of {reasons}."
+            )
+
+    def levels(self, position: int) -> tuple[str, ...]:
+        """A column's levels as the user spelled them, in the order of their codes."""
+        return self.details[position].levels if position in self.details else ()
+
+    def absent(self, X: Any) -> np.ndarray:
+        """Whether each column is needed, yet missing from a new table."""
+        if not (self.by_name and nw.dependencies.is_into_dataframe(X)):
+            return np.zeros(len(self.names), dtype=bool)
+        return self.used & (self._locate(list(X.columns)) < 0)
+
+    def unseen(self, frame: pd.DataFrame) -> dict[Hashable, pd.Series]:
+        """By column, the cells of a new frame that are no known level, and so count as gaps."""
+        source = self._locate(frame.columns.tolist())
+        found = {}
+        for j in np.flatnonzero((self.n_levels > 0) & (source >= 0)).tolist():
+            series = frame.iloc[:, source[j]]
+            lost = series[np.isnan(self.details[j].encode(series))].dropna()
+            if len(lost := lost[[fold(cell) not in GAPS for cell in lost]]):
+                found[self.names[j]] = lost
+        return found
+
+    def encode(self, X: Any, absent_ok: bool | np.ndarray = False) -> Any:
+        """A float matrix with one column per name: numbers, days, or level codes, and NaN for a gap.
+
+        Float arrays pass through without a copy, and sparse input stays sparse. Unused columns hold
+        arbitrary values. A needed column that `X` lacks is an error, or all gaps if `absent_ok`,
+        which may be given column by column.
+        """
+        by_name = self.by_name and nw.dependencies.is_into_dataframe(X)
+        if not by_name and X.shape[1] != len(self.names):
+            raise ValueError(f"The table has {X.shape[1]} columns, but the model needs {len(self.names)}.")
+        if sparse.issparse(X):
+            return self._encode_sparse(X)
+        if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and self._all_numeric:
+            encoded = X if X.dtype in (np.float32, np.float64) else X.astype(float)
+            return self._refuse_infinity(encoded, None)
+        frame = _as_frame(X)
+        source = self._locate(frame.columns.tolist()) if by_name else np.arange(len(self.names))
+        if (missing := np.flatnonzero(self.used & (source < 0) & np.logical_not(absent_ok))).size:
+            names = listing(self.names[j] for j in missing)
+            raise ValueError(f"The model needs columns that the table is missing: {names}.")
+        return self._refuse_infinity(self._encode_frame(frame, source), frame.index)
+
+    def decode(self, encoded: np.ndarray) -> pd.DataFrame:
+        """Encoded rows as numbers, dates and categories. A code goes to the nearest level."""
+        columns = {}
+        for j, values in enumerate(np.where(self.used, encoded, np.nan).T):
+            if levels := self.levels(j):
+                codes = np.nan_to_num(values.round().clip(0, len(levels) - 1), nan=-1).astype(int)
+                values = pd.Categorical.from_codes(codes, levels)
+            elif self.kinds[j] == DATE:
+                values = pd.to_datetime(values, unit="D").round("s")
+            columns[j] = values
+        return pd.DataFrame(columns).set_axis(self.index, axis=1)
+
+    @cached_property
+    def _numeric(self) -> np.ndarray:
+        return np.array([kind in (NUMBER, FLAG) for kind in self.kinds])
+
+    @cached_property
+    def _all_numeric(self) -> bool:
+        return bool((self._numeric | ~self.used).all())
+
+    @cached_property
+    def _key_counts(self) -> Counter[str]:
+        return Counter(map(name_key, self.names))
+
+    def _locate(self, names: list[Hashable]) -> np.ndarray:
+        """Each of our columns' position among `names`, or -1."""
+        if tuple(names) == self.names:
+            return np.arange(len(names))
+        exact, source = _positions(names), np.full(len(self.names), -1)
+        loose: dict[Hashable, list[int]] = {}
+        for j in np.flatnonzero(self.used):
+            name = self.names[j]
+            found = exact.get(name, [])
+            # Where two of our columns differ only in spelling, a third spelling could mean either.
+            if not found and self._key_counts[key := name_key(name)] == 1:
+                loose = loose or _positions([name_key(other) for other in names])
+                found = loose.get(key, [])
+            if len(found) > 1:
+                raise ValueError(f"Two columns are named {name!r}. Rename one of them.")
+            if found:
+                source[j] = found[0]
+        return source
+
+    def _encode_frame(self, frame: pd.DataFrame, source: np.ndarray) -> np.ndarray:
+        present = source >= 0
+        plain = present & (self._numeric | ~self.used)
+        plain[plain] = _has_kind(frame, "biuf")[source[plain]]
+        if plain.all():
+            return _to_floats(frame, source)
+        encoded = np.full((len(frame), len(source)), np.nan, order="F")
+        if plain.any():
+            encoded[:, plain] = _to_floats(frame, source[plain])
+        frame = _with_decimal_mark(frame, source[present & self._numeric & ~plain])
+        for j in np.flatnonzero(present & self.used & ~plain).tolist():
+            column = self.details.get(j) or Column(self.kinds[j])
+            encoded[:, j] = column.encode(frame.iloc[:, source[j]])
+        return encoded
+
+    def _encode_sparse(self, X: Any) -> Any:
+        if not self._all_numeric:
+            raise ValueError("The model was fitted on text or dates, which a sparse matrix cannot hold.")
+        X = X.tocsr()
+        if not np.isfinite(X.data).all():
+            cell = np.argmin(np.isfinite(X.data))
+            row = np.searchsorted(X.indptr, cell, side="right") - 1
+            raise ValueError(
+                f"Column {self.names[X.indices[cell]]!r} of the sparse matrix holds {X.data[cell]} in row "
+                f"{row}. Sparse input cannot have NaN or infinity."
+            )
+        return X if X.dtype in (np.float32, np.float64) else X.astype(float)
+
+    def _refuse_infinity(self, encoded: np.ndarray, index: pd.Index | None) -> np.ndarray:
+        by_column = encoded.flags.f_contiguous and not encoded.flags.c_contiguous
+        lines = encoded.T if by_column else encoded
+        step = _CHECKED_CELLS // max(lines.shape[1], 1) + 1
+        if any(np.isinf(lines[start : start + step]).any() for start in range(0, len(lines), step)):
+            for row, j in np.argwhere(np.isinf(encoded) & self.used)[:1]:
+                where = f"row {row}" if index is None else place(index, row)
+                raise ValueError(
+                    f"Column {self.names[j]!r} holds infinity in {where}. Correct the cell or leave it empty."
+                )
+            return np.where(self.used, encoded, np.nan)
+        return encoded
+
+
+def _positions(names: list[Any]) -> dict[Hashable, list[int]]:
+    positions: dict[Hashable, list[int]] = {}
+    for j, name in enumerate(names):
+        positions.setdefault(name, []).append(j)
+    return positions
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, np.ndarray):
+        frame = pd.DataFrame(X, copy=False)
+        return frame.infer_objects() if X.dtype == object else frame
+    # By way of NumPy, because a direct conversion to pandas needs pyarrow.
+    frame = nw.from_native(X, eager_only=True)
+    if all(dtype.is_float() for dtype in frame.schema.values()):
+        return pd.DataFrame(frame.to_numpy(), columns=frame.columns, copy=False)
+    columns = {}
+    for series in frame.iter_columns():
+        values = series.to_numpy()
+        if values.ndim > 1:
+            values = pd.Series(list(values))
+        columns[series.name] = pd.Categorical(values) if series.dtype in (nw.Categorical, nw.Enum) else values
+    return pd.DataFrame(columns, copy=False)
+
+
+def _with_decimal_mark(frame: pd.DataFrame, texts: np.ndarray) -> pd.DataFrame:
+    """Let the text columns at these positions settle the decimal mark for each other, as a file's do."""
+    if len(texts) > 1 and DECIMAL not in frame.attrs:
+        mark, _ = decimal_mark(frame.iloc[:_VOTING_ROWS, texts].to_numpy(dtype=object).T, None)
+        if mark:
+            frame = frame.copy(deep=False)
+            frame.attrs = frame.attrs | {DECIMAL: mark}
+    return frame
+
+
+def _has_kind(frame: pd.DataFrame, kinds: str) -> np.ndarray:
+    return np.array([dtype.kind in kinds for dtype in frame.dtypes.tolist()], dtype=bool)
+
+
+def _to_floats(frame: pd.DataFrame, positions: np.ndarray) -> np.ndarray:
+    if not np.array_equal(positions, np.arange(frame.shape[1])):
+        frame = frame.take(positions, axis=1)
+    dtypes = set(frame.dtypes.tolist())
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame.to_numpy(dtype=np.float32 if dtypes == {np.dtype(np.float32)} else float)
+    return frame.to_numpy(dtype=float, na_value=np.nan)

@@ -1,6 +1,0 @@
-"""Sample weights that make columns independent of each other (Shen et al. 2018)."""
-
-from stablelearn.balancing.report import Balance
-from stablelearn.balancing.weights import balancing_weights, quick_weights
-
-__all__ = ["Balance", "balancing_weights", "quick_weights"]

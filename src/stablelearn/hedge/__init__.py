@@ -1,1 +1,0 @@
-"""The learners behind StableClassifier, and how their predictions are mixed."""

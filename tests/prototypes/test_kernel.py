@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stablelearn._prototypes.calibration import Calibration
+from stablelearn._prototypes.codebook import Codebook
+from stablelearn._prototypes.kernel import minima_by_sweep, present
+
+
+def literal_minima(x, cost, group):
+    partners = [[k for k in range(len(x)) if group[k] != g and not np.isnan(x[k])] for g in group]
+    return [min(((x[j] - x[k]) ** 2 + cost[k] for k in ks), default=np.inf) for j, ks in enumerate(partners)]
+
+
+def literal_pass(X, y, group, prototypes, labels, relevances, prototype_rate, relevance_rate, alpha):
+    for x, label in zip(X, y, strict=True):
+        known = ~np.isnan(x)
+        winner = np.argmin(np.nansum(relevances * (x - prototypes) ** 2, axis=1))
+        phi = 1 if labels[winner] == label else -1
+        prototypes[winner, known] += (phi * prototype_rate * relevances * (x - prototypes[winner]))[known]
+        d = (x - prototypes[winner]) ** 2
+        partner = np.nan_to_num(literal_minima(x, -phi * d, group), posinf=0)
+        moved = np.maximum(relevances + relevance_rate * (-phi * d + alpha * partner), 0)[known]
+        if moved.sum() > 0:
+            relevances[known] = moved / moved.sum() * relevances[known].sum()
+
+
+cells = st.sampled_from([-1.0, -0.0, 0.0, 0.5, 1.0]) | st.floats(-50, 50)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(cells, cells, st.integers(0, 4)), min_size=1, max_size=25))
+def test_the_sweep_equals_a_double_loop(parabolas):
+    x, cost, group = map(np.array, zip(*sorted(parabolas, key=lambda row: row[0]), strict=True))
+    out = np.empty(len(x))
+    minima_by_sweep(x, cost, group, out)
+    np.testing.assert_allclose(out, literal_minima(x, cost, group), atol=1e-9)
+
+
+@pytest.mark.parametrize("sweep", [False, True])
+@pytest.mark.parametrize("seed", range(30))
+def test_the_kernel_equals_a_literal_loop_with_ties_gaps_and_groups(seed, sweep):
+    rng = np.random.default_rng(seed)
+    p = rng.integers(1, 20)
+    X = rng.normal(size=(25, p)).round(rng.choice([0, 8]))
+    X[rng.random(X.shape) < rng.choice([0, 0.3, 0.8])] = np.nan
+    y, group = rng.integers(3, size=25), rng.integers(p, size=p) if seed % 2 else np.arange(p)
+    labels, rates = np.array([0, 0, 1, 2]), (0.1, rng.choice([1e-3, 0.02]), rng.choice([0.0, 0.5, 2.0]))
+    prototypes, relevances = rng.normal(size=(4, p)), rng.dirichlet(np.ones(p))
+    expected = prototypes.copy(), relevances.copy()
+    literal_pass(X, y, group, expected[0], labels, expected[1], *rates)
+    order = (np.argsort(X, axis=1) if sweep else np.empty((0, 0))).astype(np.uint32)
+    present(X, order, y, np.arange(25), group, prototypes, labels, relevances, *rates)
+    np.testing.assert_allclose(prototypes, expected[0], atol=1e-9)
+    np.testing.assert_allclose(relevances, expected[1], atol=1e-9)
+
+
+def test_distances_equal_their_definition_far_from_zero():
+    rng = np.random.default_rng(0)
+    codebook = Codebook(1e8 + rng.normal(size=(3, 4)), np.array([0, 0, 2]), rng.random(4))
+    points = np.where(rng.random((9, 4)) < 0.3, np.nan, 1e8 + rng.normal(size=(9, 4)))
+    literal = np.nansum(codebook.relevances * (points - codebook.prototypes[:, None]) ** 2, axis=2)
+    expected = [literal[:2].min(axis=0), np.full(9, np.inf), literal[2]]
+    np.testing.assert_allclose(codebook.class_distances(points, 3), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_batches", [1, 20])
+@pytest.mark.parametrize(("offsets", "slopes"), [([1, 0, -1], [2]), ([0, 0, 0], [1, 2, 3])])
+def test_calibration_recovers_the_parameters_that_drew_the_labels(offsets, slopes, n_batches):
+    rng = np.random.default_rng(0)
+    distances, weight = rng.exponential(size=(3, 20_000)), np.ones(20_000)
+    logits = np.c_[offsets] - np.broadcast_to(slopes, 3)[distances.argmin(axis=0)] * distances
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=0)
+    calibration = Calibration.prior(distances, weight, keep_nearest=len(slopes) > 1)
+    for rows in np.array_split(np.arange(20_000), n_batches):
+        calibration = calibration.aged(len(rows)).updated(distances[:, rows], y[rows], weight[rows])
+    np.testing.assert_allclose(calibration.offsets, offsets, atol=0.08)
+    np.testing.assert_allclose(calibration.slopes, slopes, rtol=0.08)
