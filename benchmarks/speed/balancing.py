@@ -16,7 +16,7 @@ from stablelearn._balancing.alternation import FLATNESS
 from stablelearn._balancing.effects import MIN_RIDGE
 from stablelearn._balancing.weights import default_solver
 from stablelearn._tables.design import Design
-from stablelearn._tables.training import training_rows
+from stablelearn._tables.training import training_set
 
 UNIT = "one unit of matrix products"
 
@@ -51,8 +51,8 @@ def size_of(X: np.ndarray) -> str:
 
 
 def evaluation(X: np.ndarray, y: np.ndarray) -> Comparison:
-    schema, _, rows = training_rows(X, y)
-    solver = default_solver(rows, Design.fit(rows.whole, schema.n_levels), 2, FLATNESS, 1e-3)
+    schema, target, rows, _ = training_set(X, y)
+    solver = default_solver(rows, Design.fit(rows.whole, schema.n_levels), target, FLATNESS, 1e-3)
     solver.solve(None, 2, 1e-3)
     form = solver.current.form
     solver.solve(None, 3, 1e-3)

@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.speed.stable import network
 from benchmarks.timing import Comparison, compare
+from stablelearn._core.losses import LogLoss
 from stablelearn._learners.trees import Trees, shared_settings
 
 
@@ -20,9 +21,9 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
             bands = X[:, 0].argsort().argsort() * n_levels // n_rows
             X[:, 0] = np.random.default_rng(0).permutation(n_levels)[bands]
         data = lightgbm.Dataset(X, y, categorical_feature=[0] if n_levels else [])
-        booster = lightgbm.train(shared_settings(1), data)
+        booster = lightgbm.train(shared_settings(LogLoss(1)), data)
         job = f"100 trees, {n_rows:,} x {n_columns}" + (
             f", a category of {n_levels} levels" if n_levels else ""
         )
-        ours = partial(Trees(booster.model_to_string()).margins, X)
+        ours = partial(Trees.from_text(booster.model_to_string()).margins, X)
         yield compare(job, ours, "`Booster.predict`", partial(booster.predict, X, raw_score=True))

@@ -5,8 +5,7 @@ go by name, or by position in a matrix. Selection returns real rows with their l
 returns the columns alone, and the old labels stay true only if the column does not cause the label.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,14 @@ from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_array, check_consistent_length
 
-from stablelearn._core.arrays import dense
+from stablelearn._core.arrays import to_dense
 from stablelearn._core.parameters import check_number
 from stablelearn._core.rearrange import borrow, fill, take_columns, take_rows
+from stablelearn._core.types import Cell, ColumnNames, Seed, Table, Vector
+from stablelearn._tables.inputs import as_table
 from stablelearn._tables.names import column_names, find_column, find_columns
 from stablelearn._tables.schema import Schema
-from stablelearn._tables.targets import encode_labels
-from stablelearn._tables.training import as_table
+from stablelearn._tables.target import encode_classes
 
 __all__ = [
     "HoldOutEnvironments",
@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 
-def upper_half(values: Any) -> np.ndarray:
+def upper_half(values: Vector) -> np.ndarray:
     """Split a column in two, as evenly as its values allow. This is the 0/1 form that selection uses.
 
     Parameters
@@ -57,8 +57,8 @@ def upper_half(values: Any) -> np.ndarray:
 
 
 def select_on_label(
-    X: Any, y: Any, columns: Any, rate: float, *, exact: bool = False, random_state: Any = None
-) -> tuple[Any, Any]:
+    X: Table, y: Vector, columns: ColumnNames, rate: float, *, exact: bool = False, random_state: Seed = None
+) -> tuple[Table, Vector]:
     """Bias a sample as the CRLR paper does (Section 4.1), so that a column seems to predict the label.
 
     A row is kept with chance `rate` if the column agrees with the label, and ``1 - rate`` if not. They agree
@@ -84,7 +84,7 @@ def select_on_label(
         The rows kept, in their order.
     """
     X = as_table(X)
-    codes = encode_labels(y)[1]
+    codes = encode_classes(y)[1]
     check_consistent_length(X, codes)
     chance = np.ones(len(codes))
     for position in find_columns(column_names(X), columns).tolist():
@@ -94,8 +94,8 @@ def select_on_label(
 
 
 def select_on_features(
-    X: Any, y: Any, column: Any, rate: float, *, against: Any = None, random_state: Any = None
-) -> tuple[Any, Any]:
+    X: Table, y: Vector, column: Hashable, rate: float, *, against: Hashable = None, random_state: Seed = None
+) -> tuple[Table, Vector]:
     """Bias a sample by its columns alone. The label still follows from the columns as it did.
 
     Parameters
@@ -125,7 +125,7 @@ def select_on_features(
     return _select(X, y, _chances(favoured, rate), random_state)
 
 
-def cut_loose(X: Any, columns: Any, *, random_state: Any = None) -> Any:
+def cut_loose(X: Table, columns: ColumnNames, *, random_state: Seed = None) -> Table:
     """Cut columns loose from the label and from all other columns, by shuffling each one's values.
 
     Parameters
@@ -147,7 +147,7 @@ def cut_loose(X: Any, columns: Any, *, random_state: Any = None) -> Any:
     return X
 
 
-def set_column(X: Any, column: Any, value: Any) -> Any:
+def set_column(X: Table, column: Hashable, value: Cell) -> Table:
     """Give every row the same value in one column, as a new policy or a stuck sensor would.
 
     Parameters
@@ -167,7 +167,7 @@ def set_column(X: Any, column: Any, value: Any) -> Any:
     return fill(X, find_column(column_names(X), column), value)
 
 
-def go_missing(X: Any, columns: Any) -> Any:
+def go_missing(X: Table, columns: ColumnNames) -> Table:
     """Turn every value of some columns into a gap. The labels stay true, whatever the columns' roles.
 
     Parameters
@@ -209,23 +209,27 @@ class HoldOutEnvironments(BaseCrossValidator):
     [[0, 1], [2]]
     """
 
-    def __init__(self, environment: Any = None, *, max_splits: int | None = None, min_rows: int = 1) -> None:
+    def __init__(
+        self, environment: Vector = None, *, max_splits: int | None = None, min_rows: int = 1
+    ) -> None:
         self.environment = environment
         self.max_splits = max_splits
         self.min_rows = min_rows
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def split(
+        self, X: Table, y: Vector = None, groups: Vector = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the positions of the training rows and of the test rows, once per fold."""
         fold = self._folds(groups)
         check_consistent_length(X, y, fold)
         for held in range(fold.max() + 1):
             yield np.flatnonzero(fold != held), np.flatnonzero(fold == held)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: Table = None, y: Vector = None, groups: Vector = None) -> int:
         """The number of folds."""
         return int(self._folds(groups).max() + 1)
 
-    def _folds(self, groups: Any) -> np.ndarray:
+    def _folds(self, groups: Vector) -> np.ndarray:
         """Each row's fold, or -1 if it is never held out."""
         environment = groups if self.environment is None else self.environment
         if environment is None:
@@ -264,9 +268,9 @@ def _chances(favoured: np.ndarray, rate: float) -> np.ndarray:
     return np.where(favoured, rate, 1 - rate)
 
 
-def _column_half(X: Any, position: int) -> np.ndarray:
+def _column_half(X: Table, position: int) -> np.ndarray:
     """A column's upper half, read through the schema so that numbers saved as text sort as numbers."""
-    column = dense(take_columns(X, [position]))
+    column = to_dense(take_columns(X, [position]))
     schema = Schema.infer(column)
     values = schema.encode(column)[:, 0]
     if schema.n_levels[0]:
@@ -279,17 +283,17 @@ def _column_half(X: Any, position: int) -> np.ndarray:
     return half
 
 
-def _select(X: Any, y: Any, chance: np.ndarray, random_state: Any) -> tuple[Any, Any]:
+def _select(X: Table, y: Vector, chance: np.ndarray, random_state: Seed) -> tuple[Table, Vector]:
     kept = np.flatnonzero(_own_stream(random_state).random(len(chance)) * chance.max() < chance)
     return take_rows(X, kept), take_rows(y, kept)
 
 
-def _own_stream(random_state: Any) -> np.random.Generator:
+def _own_stream(random_state: Seed) -> np.random.Generator:
     """Draws that are unrelated to those of a table that was generated from the same seed."""
     return np.random.default_rng(np.random.default_rng(random_state).integers(2**63))
 
 
-def bias_level(X_train: Any, X_test: Any, *, positions: Any = None) -> float:
+def bias_level(X_train: Table, X_test: Table, *, positions: Table = None) -> float:
     """The earth mover's distance between the mean rows of two tables of counts.
 
     Each mean row is scaled to sum to 1. The paper does not say what it costs to move mass from one column to
@@ -328,7 +332,7 @@ def bias_level(X_train: Any, X_test: Any, *, positions: Any = None) -> float:
     return moved * wasserstein_distance_nd(positions[more], positions[less], surplus[more], -surplus[less])
 
 
-def _mean_shares(X: Any, name: str) -> np.ndarray:
+def _mean_shares(X: Table, name: str) -> np.ndarray:
     X = check_array(X, accept_sparse="csr", ensure_non_negative=True, input_name=name)
     totals = np.asarray(X.sum(axis=0, dtype=float)).ravel()
     if not totals.any():

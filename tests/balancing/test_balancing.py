@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from stablelearn import StableLearnWarning, balancing_weights
 from stablelearn._balancing import objective, quick_weights, treatments
 from stablelearn._tables.design import Design
-from stablelearn._tables.training import training_rows, unlabelled_rows
+from stablelearn._tables.training import ONE_CLASS, training_set
 from tests.helpers import correlated_flags, equation_2
 
 
@@ -21,8 +21,10 @@ def our_imbalance(Z, weights, source=None, floor=1e-12):
 
 
 def treatments_of(X, sample_weight=None, keep_rare=True):
-    schema, rows = unlabelled_rows(X, sample_weight)
-    found = treatments.Treatments.fit(rows, Design.fit(rows.whole, schema.n_levels, schema.used), keep_rare)
+    schema, _, rows, _ = training_set(X, None, sample_weight, target=ONE_CLASS)
+    found = treatments.Treatments.fit(
+        rows, Design.fit(rows.whole, schema.n_levels, schema.used), ONE_CLASS, keep_rare
+    )
     return found.source.tolist(), found.transform(rows.whole.X)
 
 
@@ -137,8 +139,8 @@ def test_screening_keeps_the_columns_that_matter(monkeypatch, labelled):
 
 def test_a_few_steps_get_most_of_the_way():
     Z, y = correlated_flags(2000, 12)
-    schema, _, rows = training_rows(Z, y)
-    weights = quick_weights(rows, schema.n_levels, 2)
+    schema, target, rows, _ = training_set(Z, y)
+    weights = quick_weights(rows, schema.n_levels, target)
     assert weights[y == 1].mean() == pytest.approx(1)
     assert equation_2(Z, weights) < equation_2(Z, np.ones(2000)) / 3
 

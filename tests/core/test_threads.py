@@ -1,17 +1,45 @@
+import multiprocessing
+
+import numpy as np
+import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from stablelearn._core.threads import idle_scipy_threads
+from stablelearn import StableClassifier, datasets
+from stablelearn._core.threads import _blas_pools, minimize_lbfgs
 
 
-def counts():
-    return {pool["filepath"]: pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
-def test_only_scipys_own_pool_is_limited_and_only_for_the_block():
+def test_the_objective_keeps_its_threads_and_the_solver_has_one():
+    _blas_pools.cache_clear()  # other tests load further copies of BLAS
+    in_objective, in_solver = set(), set()
+
+    def objective(point):
+        in_objective.update(blas_threads())
+        return ((point - 3) ** 2).sum()
+
     with threadpool_limits(2, "blas"):
-        before = counts()
-        with idle_scipy_threads():
-            during = counts()
-        assert counts() == before
-    for path, count in during.items():
-        assert count == (1 if "scipy.libs" in path or "scipy/.dylibs" in path else before[path])
+        before = blas_threads()
+        result = minimize_lbfgs(objective, np.zeros(2), callback=lambda _: in_solver.update(blas_threads()))
+        assert blas_threads() == in_objective == before
+    assert in_solver == {1}
+    np.testing.assert_allclose(result.x, 3, atol=1e-5)
+
+
+def fit_lucas():
+    StableClassifier().fit(*datasets.make_lucas(300, random_state=0)[:2])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="This system cannot fork.")
+def test_a_forked_child_can_fit_after_its_parent():
+    fit_lucas()  # loads OpenMP, so that the limit below reaches it
+    with threadpool_limits(2, "openmp"):
+        fit_lucas()
+        child = multiprocessing.get_context("fork").Process(target=fit_lucas)
+        child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

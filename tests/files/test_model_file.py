@@ -1,9 +1,9 @@
+import dataclasses
 import io
 import json
 import pickle
 import runpy
 import zipfile
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import brier_score_loss
 from sklearn.tree import DecisionTreeClassifier
 
 import stablelearn
 from stablelearn import load, save
 from stablelearn._files import model as model_file
-from stablelearn._files.model.classes import HOMES
-from stablelearn._files.model.state import decode, encode
+from stablelearn._files.model.fields import one_of
+from stablelearn._files.model.parts.prototypes import CODEBOOK
+from stablelearn._files.model.values import decode, encode
+from stablelearn._prototypes.codebook import Codebook
 
 KEPT = Path(__file__).parents[1] / "models"
 keeping = runpy.run_path(str(KEPT / "write.py"))
@@ -60,7 +63,7 @@ def test_a_loaded_model_is_the_saved_one_and_holds_no_rows(tmp_path, name):
     model = getattr(stablelearn, name)().fit(X.assign(id=[f"secret-{i}" for i in X["id"]]), y)
     save(model, tmp_path / "m")
     loaded = load(tmp_path / "m")
-    assert loaded.get_params() == model.get_params()
+    assert loaded.get_params() == model.get_params() and vars(loaded).keys() == vars(model).keys()
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert_array_equal(loaded.predict(X), model.predict(X))
     pd.testing.assert_series_equal(loaded.importances_, model.importances_)
@@ -73,28 +76,81 @@ def test_a_loaded_model_is_the_saved_one_and_holds_no_rows(tmp_path, name):
 
 
 @pytest.mark.parametrize("path", sorted(KEPT.glob("*/*.model")), ids=lambda p: f"{p.parent.name}-{p.stem}")
-def test_kept_files_load_and_predict_as_they_did(path, tmp_path):
-    if path.stem == "images":
-        pytest.importorskip("cv2")
-        rows, _ = keeping["write_images"](tmp_path)
-    else:
-        rows = pd.read_csv(path.with_name("rows.csv"))
-    said = keeping["answers"](load(path), rows)
-    for key, expected in json.loads(path.with_suffix(".json").read_text()).items():
-        if key in ("classes", "statuses"):
-            assert said[key] == expected
-        else:
-            assert_allclose(said[key], expected, atol=1e-4)
+def test_a_kept_file_says_what_it_did_and_again_in_todays_format(path, tmp_path):
+    is_images = path.stem == "images"
+    rows = keeping["write_images"](tmp_path)[0] if is_images else pd.read_csv(path.with_name("rows.csv"))
+    save(load(path), again := tmp_path / "again.model")
+    assert index_of(again)["version"] == model_file.archive.FORMAT_VERSION
+    for model in (load(path), load(again)):
+        said = keeping["answers"](model, rows)
+        for key, expected in json.loads(path.with_suffix(".json").read_text()).items():
+            if np.asarray(expected).dtype == float:
+                assert_allclose(said[key], expected, atol=1e-4 if is_images else 1e-6, err_msg=key)
+            else:
+                assert said[key] == expected
 
 
-def test_every_kind_is_kept_for_this_release():
-    kinds = {path.stem for path in (KEPT / stablelearn.__version__).glob("*.model")}
-    assert kinds == {"stable", "adapted", "crlr", "crlvq", "two-step", "logistic", "boosting", "images"}
+def test_a_kept_stable_model_still_checks_and_adapts():
+    model, rows = load(KEPT / "0.1.0" / "stable.model"), pd.read_csv(KEPT / "0.1.0" / "rows.csv")
+    broken, truth = rows.assign(echo=rows["echo"].to_numpy()[::-1]), y == model.classes_[1]
+    report, before = model.check(broken), brier_score_loss(truth, model.predict_proba(broken)[:, 1])
+    assert report.index[report["matters"]].tolist() == ["echo"]
+    assert brier_score_loss(truth, model.adapt(broken).predict_proba(broken)[:, 1]) < before - 0.01
 
 
-def test_every_listed_class_exists():
-    for name, home in HOMES.items():
-        assert isinstance(getattr(import_module(f"stablelearn.{home}"), name), type)
+def test_every_kind_of_format_1_is_kept():
+    kinds = {index_of(path)["model"]["object"][0] for path in (KEPT / "0.1.0").glob("*.model")}
+    ours = {f"{name}Classifier" for name in ("Stable", "CRLR", "CRLVQ", "TwoStep", "Image")}
+    assert kinds == ours | {"PlainLogistic", "PlainBoosting"}
+
+
+def test_stored_names_do_not_follow_the_names_in_the_code(monkeypatch):
+    """Rename a class and all of its attributes, as a refactoring would: the same record serves both."""
+    old = Codebook(np.eye(2), np.arange(2), np.ones(2))
+    renamed = dataclasses.make_dataclass("Renamed", ["centres", "codes", "weights"])
+    renamed.__module__ = Codebook.__module__
+    monkeypatch.setattr(f"{Codebook.__module__}.Renamed", renamed, raising=False)
+    attributes = iter(["centres", "codes", "weights"])
+    fields = {name: field._replace(attribute=next(attributes)) for name, field in CODEBOOK.fields.items()}
+    declared = one_of(dataclasses.replace(CODEBOOK, home="_prototypes.codebook:Renamed", fields=fields))
+
+    record = one_of(CODEBOOK).store(old)
+    new = declared.restore(record, {})
+    assert type(new) is renamed and new.centres is old.prototypes and new.weights is old.relevances
+    assert encode(declared.store(new), {}) == encode(record, {})
+
+
+def records_in(data):
+    if isinstance(data, dict) and "object" in data:
+        yield data["object"]
+    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        yield from records_in(item)
+
+
+def test_every_field_is_checked_on_loading(saved):
+    index, n_fields = index_of(saved), 0
+    for part, fields in records_in(index["model"]):
+        for name, value in list(fields.items()):
+            del fields[name]
+            for wrong in ({}, {name: {"object": ["classes", {}]}}, {name: value, "other": 1}):
+                fields |= wrong
+                with pytest.raises(
+                    ValueError, match=rf"{part}\.({name}|other)|'classes', which this release"
+                ):
+                    load(rewritten(saved, **{"model.json": json.dumps(index)}))
+            del fields["other"]
+            n_fields += 1
+    assert n_fields > 30
+
+
+def test_arrays_of_another_shape_are_refused_on_loading(saved):
+    with zipfile.ZipFile(saved) as archive:
+        members = {name: archive.read(name) for name in archive.namelist() if name.endswith(".npy")}
+    ((_, fields), *_) = records_in(index_of(saved)["model"])
+    for name in (fields["coefficients"]["array"], fields["design"]["object"][1]["center"]["array"]):
+        np.save(shorter := io.BytesIO(), np.load(io.BytesIO(members[name]))[..., 1:])
+        with pytest.raises(ValueError, match="damaged"):
+            load(rewritten(saved, **{name: shorter.getvalue()}))
 
 
 @seeded
@@ -141,13 +197,13 @@ def test_a_damaged_file_is_refused_or_unharmed(saved, data):
         assert_array_equal(model.predict_proba(X[:5]), load(saved).predict_proba(X[:5]))
 
 
-TAGS = ["object", "float", "tuple", "dict", "cells", "array", "index", "series", "frame", "trees", "other"]
+TAGS = ["object", "float", "tuple", "dict", "cells", "array", "index", "series", "frame", "other"]
 
 
 @seeded
 @given(
     st.recursive(
-        scalars | st.sampled_from(["0.npy", "Schema", "CRLRClassifier"]),
+        scalars | st.sampled_from(["0.npy", "schema", "crlr_classifier"]),
         lambda inner: (
             st.lists(inner, max_size=4) | st.builds(lambda k, v: {k: v}, st.sampled_from(TAGS), inner)
         ),

@@ -6,26 +6,28 @@ from scipy.special import softmax
 from sklearn.metrics import log_loss
 
 from stablelearn._core.blocks import Block, Rows
-from stablelearn._learners.linear import Regression, loss_sums, minimize_quadratic
+from stablelearn._core.losses import LogLoss
+from stablelearn._learners.linear import ElasticNet, loss_sums, minimize_quadratic
 
 
 def problem(n_classes, n_rows=150, n_columns=4):
     rng = np.random.default_rng(n_classes)
     X = rng.normal(size=(n_rows, n_columns))
     y = (X[:, :1] * np.arange(n_classes) + rng.gumbel(size=(n_rows, n_classes))).argmax(axis=1)
-    return Block(X, y, rng.dirichlet(np.ones(n_rows))), 1 if n_classes == 2 else n_classes
+    return Block(X, y, rng.dirichlet(np.ones(n_rows))), LogLoss(1 if n_classes == 2 else n_classes)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_loss_gradient_and_hessian(n_classes):
-    block, n_outputs = problem(n_classes)
+    block, kind = problem(n_classes)
+    n_outputs = kind.n_outputs
     coef = np.random.default_rng(0).normal(size=(n_outputs, 4))
-    loss, gradient, hessian = loss_sums(block, block.weight, coef, True)
+    loss, gradient, hessian = loss_sums(block, block.weight, kind, coef, True)
     margins = np.c_[np.zeros((150, n_classes - n_outputs)), block.X @ coef.T]
     assert loss == pytest.approx(log_loss(block.y, softmax(margins, axis=1), sample_weight=block.weight))
 
     def at(flat):
-        return loss_sums(block, block.weight, flat.reshape(coef.shape), False)
+        return loss_sums(block, block.weight, kind, flat.reshape(coef.shape), False)
 
     assert_allclose(gradient.ravel(), approx_fprime(coef.ravel(), lambda c: at(c)[0]), atol=1e-6)
     assert_allclose(hessian, approx_fprime(coef.ravel(), lambda c: at(c)[1].ravel()), atol=1e-6)
@@ -33,10 +35,10 @@ def test_loss_gradient_and_hessian(n_classes):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_newton_and_quasi_newton_find_the_same_zeros(n_classes):
-    block, n_outputs = problem(n_classes, n_columns=8)
+    block, loss = problem(n_classes, n_columns=8)
     parts, ones = Rows(block).parts(), np.ones(8)
     newton, other = (
-        Regression(parts, n_outputs, 0.03 * ones, 0.001 * ones, flag).solve(
+        ElasticNet(parts, loss, 0.03 * ones, 0.001 * ones, flag).solve(
             parts.map(lambda b: b.weight), None, 500, 1e-5
         )
         for flag in (True, False)

@@ -43,7 +43,7 @@ def test_margins_are_lightgbms_to_the_last_bit(n_classes, dtype):
     X[rng.random(X.shape) < 0.05] = np.nan
     for rows in (X, np.asfortranarray(X), X[:1], X[::2]):
         expected = booster.predict(rows, raw_score=True).reshape(len(rows), -1)
-        assert_array_equal(Trees(text).margins(rows), expected)
+        assert_array_equal(Trees.from_text(text).margins(rows), expected)
 
 
 def test_sparse_rows_and_trees_without_a_split():
@@ -51,7 +51,7 @@ def test_sparse_rows_and_trees_without_a_split():
     y = (X[:, :20].sum(axis=1) > 1).astype(int)
     for booster in (grown(sparse.csr_matrix(X), y), grown(sparse.csr_matrix(X), y, min_gain_to_split=1e9)):
         expected = booster.predict(sparse.csr_matrix(X), raw_score=True)
-        assert_array_equal(Trees(booster.model_to_string()).margins(X)[:, 0], expected)
+        assert_array_equal(Trees.from_text(booster.model_to_string()).margins(X)[:, 0], expected)
 
 
 @pytest.mark.parametrize(
@@ -70,4 +70,4 @@ def test_sparse_rows_and_trees_without_a_split():
 def test_text_that_would_lead_the_kernel_astray_is_refused(key, first_value):
     text = grown(*table(2, float), [0, 1, 2]).model_to_string()
     with pytest.raises(ValueError):
-        Trees(re.sub(rf"^{key}=\S+", f"{key}={first_value}", text, count=1, flags=re.MULTILINE))
+        Trees.from_text(re.sub(rf"^{key}=\S+", f"{key}={first_value}", text, count=1, flags=re.MULTILINE))

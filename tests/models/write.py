@@ -4,6 +4,7 @@ Run this once for each release, and commit the new folder. It never replaces a f
 those that old files still open.
 """
 
+import copy
 import json
 from pathlib import Path
 
@@ -50,12 +51,19 @@ def write_images(folder: Path) -> tuple[list[Path], list[str]]:
 
 
 def answers(model, X) -> dict:
-    """Everything that a loaded model must go on saying."""
+    """What a loaded model predicts and reports. What it makes of a new batch is free to improve."""
     said = {"classes": model.classes_.tolist(), "probabilities": model.predict_proba(X[:20]).tolist()}
-    if isinstance(model, stablelearn.StableClassifier):
-        broken = X.assign(echo=X["echo"].to_numpy()[::-1])
-        said["statuses"] = model.check(broken)["status"].to_dict()
-        said["adapted"] = model.adapt(broken).predict_proba(broken[:20]).tolist()
+    for name in ("importances_", "coef_", "prototypes_"):
+        if hasattr(model, name):
+            said[name] = np.asarray(getattr(model, name)).tolist()
+    if hasattr(model, "balance_"):
+        said["balance"] = model.balance_.summary
+    if hasattr(model, "roles_"):
+        said["roles"] = model.roles_[["role", "reason"]].to_numpy().ravel().tolist()
+        said["confidence"], said["trusted"] = model.roles_["confidence"].tolist(), model.trusted_
+        said["adaptation"] = model.adaptation_ and model.adaptation_.summary
+        said["manipulated"] = model.predict_proba(X[:20], manipulated=["echo"]).tolist()
+        said["robust"] = copy.copy(model).set_params(robustness=1).predict_proba(X[:20]).tolist()
     return said
 
 
@@ -84,10 +92,16 @@ if __name__ == "__main__":
             "images": (images, *write_images(Path(scratch))),
         }
         cases["adapted"] = stablelearn.StableClassifier(), X[:200], y[:200]
+        cases["three-classes"] = stablelearn.StableClassifier(), X[:150], y[:150].mask(X["size"] > 1, "waits")
+        cases["streamed"] = stablelearn.CRLVQClassifier(), X, y
         for name, (model, rows, labels) in cases.items():
             if (release / f"{name}.model").exists():
                 continue
             model.fit(rows, labels)
+            if name == "streamed":
+                model.partial_fit(rows[:100], labels[:100])
+            if name == "three-classes":
+                rows = X
             if name == "adapted":
                 model.adapt(X.assign(echo=np.nan))
                 rows = X

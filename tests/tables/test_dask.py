@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 import stablelearn
 from stablelearn import CRLRClassifier, balancing_weights, discover_roles
 from stablelearn._core import progress
-from stablelearn._tables.training import sample_vector, training_rows
+from stablelearn._tables.training import training_set
 
 dask = pytest.importorskip("dask")
 da, dd, distributed = map(pytest.importorskip, ["dask.array", "dask.dataframe", "distributed"])
@@ -133,13 +133,12 @@ def test_weights_of_arrays_chunked_in_any_way(in_process, table):
 def test_samples_do_not_depend_on_partitions(in_process, monkeypatch, table):
     monkeypatch.setattr("stablelearn._tables.partitioned.overview_size", lambda n_columns: 300)
     X, y = numbers(table)
-    rows, local = training_rows(da.from_array(X, chunks=(170, -1)), y)[2], training_rows(X, y)[2]
+    training = training_set(da.from_array(X, chunks=(170, -1)), y, environment=da.from_array(y, chunks=99))
+    rows, local = training.rows, training_set(X, y).rows
     for size in (100, 800, 5000):
         for ours, theirs in zip(rows.sample(size), local.sample(size), strict=True):
             assert_array_equal(ours, theirs)
-        assert_array_equal(
-            sample_vector(da.from_array(y, chunks=99), N_ROWS, size, "y"), local.sample(size).y
-        )
+        assert_array_equal(training.sample_environment(size), local.sample(size).y)
     assert_array_equal(np.concatenate([block.X for block in rows.blocks()]), X)
 
 

@@ -16,7 +16,6 @@ from stablelearn._estimators.crlr import CRLRClassifier
 from stablelearn._estimators.crlvq import CRLVQClassifier
 from stablelearn._estimators.plain import PlainBoosting, PlainLogistic
 from stablelearn._estimators.stable import StableClassifier
-from stablelearn._hedge.mixture import mix
 from stablelearn._tables.columns import CONSTANT, NUMBER
 
 
@@ -83,18 +82,17 @@ def at_robustness(fitted: StableClassifier, robustness: float) -> StableClassifi
 
 def predict_all(models: Sequence[Any], X: Any) -> Iterator[np.ndarray]:
     """Each model's probabilities. Copies of one StableClassifier, at any robustness, share their work."""
-    ends: dict[int, list[np.ndarray]] = {}
+    stable = [model for model in models if type(model) is StableClassifier]
+    shared: dict[int, np.ndarray] = {}
     for model in models:
         if type(model) is not StableClassifier:
             yield np.asarray(model.predict_proba(X), dtype=float)
             continue
-        hedge = model.hedge_
-        if hedge.trusted is None and id(hedge) not in ends:
-            ends[id(hedge)] = [model.predict_proba(X)] * 2
-        elif id(hedge) not in ends:
-            ends[id(hedge)] = [at_robustness(model, end).predict_proba(X) for end in (0, 1)]
-        ordinary, trusted = ends[id(hedge)]
-        yield mix(ordinary, trusted, hedge.class_shares, hedge.share(model.robustness))
+        if id(model) not in shared:
+            copies = [other for other in stable if other.hedge_ is model.hedge_]
+            path = model._predict_path(X, [other.robustness for other in copies])
+            shared |= zip(map(id, copies), np.moveaxis(path, 1, 0), strict=True)
+        yield shared[id(model)]
 
 
 def _last_step(estimator: Any) -> Any:

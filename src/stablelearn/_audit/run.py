@@ -29,6 +29,7 @@ from stablelearn._core.exceptions import LeakageWarning, StableLearnWarning
 from stablelearn._core.output import listing
 from stablelearn._core.progress import watching
 from stablelearn._core.rearrange import take_columns, take_rows
+from stablelearn._core.types import ColumnNames, Seed, Table, Vector
 from stablelearn._estimators.crlr import CRLRClassifier
 from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
 from stablelearn._estimators.stable import StableClassifier
@@ -39,15 +40,15 @@ ROBUSTNESS = pd.Index([0, 0.25, 0.5, 0.75, 1], name="robustness")
 
 
 def audit(
-    X: Any,
-    y: Any,
+    X: Table,
+    y: Vector,
     *,
-    environment: Any = None,
+    environment: Vector = None,
     estimators: Any = None,
-    stable: Any = None,
-    unstable: Any = None,
+    stable: ColumnNames = None,
+    unstable: ColumnNames = None,
     max_rows: int = 50_000,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Audit:
     """Show, from training data alone, what a shift would cost each model, and which model to use.
 
@@ -86,7 +87,7 @@ def audit(
     """
     rng = np.random.default_rng(random_state)
     seed = int(rng.integers(2**31))
-    knowledge = {"stable": stable, "unstable": unstable, "random_state": seed}
+    knowledge: dict[str, Any] = {"stable": stable, "unstable": unstable, "random_state": seed}
     candidates = default_estimators(**knowledge) if estimators is None else named_estimators(estimators)
     names = pd.Index(list(candidates), name="model")
     ordinary = [name for name in names if is_ordinary(candidates[name])]

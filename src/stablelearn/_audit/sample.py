@@ -8,12 +8,12 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from stablelearn._core.arrays import dense
+from stablelearn._core.arrays import to_dense
 from stablelearn._core.rearrange import take_rows
+from stablelearn._tables.inputs import as_table
 from stablelearn._tables.names import split_environment
 from stablelearn._tables.schema import Schema
-from stablelearn._tables.targets import encode_labels
-from stablelearn._tables.training import as_table
+from stablelearn._tables.target import encode_classes
 
 MIN_ROWS, HELD_SHARE, MAX_HELD_ROWS = 30, 0.3, 5_000
 
@@ -34,7 +34,7 @@ class Sample:
     @classmethod
     def draw(cls, X: Any, y: Any, environment: Any, max_rows: int, rng: np.random.Generator) -> Self:
         X, environment = split_environment(as_table(X), environment)
-        classes, codes = encode_labels(y)
+        target, codes = encode_classes(y)
         check_consistent_length(X, codes, environment)
         if min(len(codes), max_rows) < MIN_ROWS:
             limit = f"max_rows is {max_rows}" if max_rows < MIN_ROWS else f"the table has {len(codes)}"
@@ -56,7 +56,7 @@ class Sample:
             )
         schema = Schema.infer(X)
         schema.require_a_column(len(codes))
-        return cls(X, schema.encode(X), schema, classes, codes, environment, held, n_given)
+        return cls(X, schema.encode(X), schema, target.labels, codes, environment, held, n_given)
 
     @property
     def labels(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class Sample:
         return take_rows(X, rows), self.labels[rows], sites if several else None
 
     def column(self, position: int) -> np.ndarray:
-        return np.ravel(dense(self.encoded[:, [position]]))
+        return np.ravel(to_dense(self.encoded[:, [position]]))
 
     def typed(self) -> Any:
         """The table with its text parsed, so that our models need not parse it again under every shift."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from stablelearn._balancing.objective import TreatedRows
 from stablelearn._balancing.solver import Penalties, WeightSolver
-from stablelearn._learners.linear import Regression
+from stablelearn._learners.linear import ElasticNet
 
 FLATNESS = 0.15
 # The loss term drops just the rows that contradict a bias, so by default the balance outweighs it this far.
@@ -47,7 +47,7 @@ def choose_penalties(
     )
 
 
-def alternate(solver: WeightSolver, regression: Regression, max_iter: int, tol: float) -> Solution:
+def alternate(solver: WeightSolver, regression: ElasticNet, max_iter: int, tol: float) -> Solution:
     """Minimise Equation 4, weights first, until a round moves the weights by less than `tol`."""
     balanced, coef, settled = solver.solve(None, max_iter, tol), None, False
     while True:

@@ -15,7 +15,7 @@ import numpy as np
 
 from stablelearn._balancing.objective import TreatedRows, covariance, square_of
 from stablelearn._balancing.treatments import unpack
-from stablelearn._core.arrays import beside, cast, class_indicators, dense, namespace, reciprocal
+from stablelearn._core.arrays import beside, cast, class_indicators, namespace, reciprocal, to_dense
 from stablelearn._core.blocks import Block
 from stablelearn._core.progress import track
 from stablelearn._core.rearrange import take_columns
@@ -115,7 +115,7 @@ def _control_sums(
     Z, weight = unpack(block.X, len(tilt), dtype), cast(block.weight * scale, dtype)
     exponent = Z @ beside(tilt, Z) - beside(offset, Z, dtype)
     # The lower cap keeps the products clear of subnormal numbers, which are slow.
-    odds = xp.exp(xp.clip(exponent, -MAX_EXPONENT, MAX_EXPONENT)) * (1 - dense(take_columns(Z, at)))
+    odds = xp.exp(xp.clip(exponent, -MAX_EXPONENT, MAX_EXPONENT)) * (1 - to_dense(take_columns(Z, at)))
     weights = odds * weight[:, None]
     sums = (
         Z.T @ weights,

@@ -11,7 +11,7 @@ weight is therefore a quadratic form in that row. Moments and forms are stored f
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,9 @@ from scipy import sparse
 from stablelearn._balancing.treatments import Treatments, unpack
 from stablelearn._core.arrays import beside, cast, namespace, sum_by_class
 from stablelearn._core.blocks import Block, Parts, Rows
+from stablelearn._core.types import Array, DType, Matrix
 from stablelearn._tables.design import Design
+from stablelearn._tables.target import Target
 
 # A treatment's variance counts as at least this share of its unweighted value: an emptied group has no mean.
 VARIANCE_FLOOR = 0.01
@@ -27,7 +29,7 @@ VARIANCE_FLOOR = 0.01
 DOUBLE_WORK, SINGLE_TOL = 10**7, 1e-4
 
 
-def weighted_products(Z: Any, weights: Any) -> Any:
+def weighted_products(Z: Matrix, weights: Array) -> Array:
     """Z.T @ diag(weights) @ Z, for a 0/1 matrix, and weights of its type."""
     if sparse.issparse(Z):
         from stablelearn._balancing.kernel import add_pairs
@@ -38,7 +40,7 @@ def weighted_products(Z: Any, weights: Any) -> Any:
     return scaled.T @ scaled
 
 
-def evaluate_form(Z: Any, matrix: Any) -> Any:
+def evaluate_form(Z: Matrix, matrix: Array) -> Array:
     """z @ matrix @ z for each row z of a 0/1 matrix."""
     if sparse.issparse(Z):
         from stablelearn._balancing.kernel import sum_pairs
@@ -84,7 +86,7 @@ def imbalance(moments: np.ndarray, paired: np.ndarray, floor: np.ndarray) -> tup
 
 @dataclass(frozen=True)
 class TreatedRows:
-    """The rows' packed treatments, and their moments before balancing, when the weights sum to 1.
+    """The rows' packed treatments and strata, and their moments before balancing, when the weights sum to 1.
 
     Row i stands for `weight[i]` equal rows. `n_rows` counts them, but is never less than the number of rows
     that have weight, so that weights scaled to a small sum do not pass for a small table.
@@ -92,7 +94,7 @@ class TreatedRows:
 
     parts: Parts
     treatments: Treatments
-    dtype: Any
+    dtype: DType
     total_weight: float
     n_rows: float
     class_shares: np.ndarray
@@ -100,15 +102,15 @@ class TreatedRows:
 
     @classmethod
     def build(
-        cls, rows: Rows, design: Design, n_classes: int, tol: float, keep_rare: bool = False, width: int = 1
+        cls, rows: Rows, design: Design, target: Target, tol: float, keep_rare: bool = False, width: int = 1
     ) -> tuple[Parts, Self]:
         """The rows' blocks, short enough to be expanded to `width`, and the same blocks as treatments."""
-        treatments = Treatments.fit(rows, design, keep_rare)
+        treatments = Treatments.fit(rows, design, target, keep_rare)
         parts = rows.parts(max(treatments.block_width(rows.is_sparse), width))
         size = len(treatments.source)
         dtype = np.float32 if rows.n_rows * size**2 > DOUBLE_WORK and tol >= SINGLE_TOL else np.float64
-        packed = parts.map(treatments.pack).keep()
-        products, totals, n_weighted = packed.sum(_first_sums, size, dtype, n_classes)
+        packed = parts.map(treatments.pack, target).keep()
+        products, totals, n_weighted = packed.sum(_first_sums, size, dtype, target.n_strata)
         total = float(totals.sum())
         n_rows, moments = max(total, float(n_weighted)), flatten(products / total, 1)
         return parts, cls(packed, treatments, dtype, total, n_rows, totals / total, moments)
@@ -135,17 +137,17 @@ class TreatedRows:
         return imbalance(moments, self.paired, self._floor)
 
 
-def block_products(block: Block, weights: Any, size: int, dtype: Any) -> Any:
+def block_products(block: Block, weights: Array, size: int, dtype: DType) -> Array:
     """A packed block's weighted products, in float64 so that adding up the blocks loses nothing."""
     return cast(weighted_products(unpack(block.X, size, dtype), cast(weights, dtype)), np.float64)
 
 
-def block_form(block: Block, matrix: np.ndarray) -> Any:
+def block_form(block: Block, matrix: np.ndarray) -> Array:
     """A form's matrix part at each row of a packed block."""
     return evaluate_form(unpack(block.X, len(matrix), matrix.dtype), beside(matrix, block.X))
 
 
-def _first_sums(block: Block, size: int, dtype: Any, n_classes: int) -> tuple:
+def _first_sums(block: Block, size: int, dtype: DType, n_classes: int) -> tuple:
     n_weighted = namespace(block.weight).count_nonzero(block.weight)
     totals = sum_by_class(block.weight, block.y, n_classes)
     return block_products(block, block.weight, size, dtype), totals, n_weighted

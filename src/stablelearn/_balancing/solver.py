@@ -12,7 +12,7 @@ along them, which turns it into a conjugate-gradient step (Anderson mixing, in t
 
 from collections import deque
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from stablelearn._balancing.objective import TreatedRows, block_form, block_prod
 from stablelearn._core.arrays import beside, cast, namespace, on_device, reciprocal, sum_by_class
 from stablelearn._core.blocks import Block, Parts
 from stablelearn._core.progress import track
+from stablelearn._core.types import Array, DType
 
 MEMORY = 8
 MIN_CURVATURE = 0.3
@@ -211,12 +212,14 @@ class WeightSolver:
         return levels
 
 
-def _no_scores(block: Block) -> Any:
+def _no_scores(block: Block) -> Array:
     return namespace(block.weight).zeros_like(block.weight)
 
 
 # Vectors are updated in place: Dask workers return freed memory at once, which makes each new array slow.
-def _scores(block: Block, matrix: np.ndarray, constant: float, losses: Any, loss_scale: float) -> Any:
+def _scores(
+    block: Block, matrix: np.ndarray, constant: float, losses: Array | None, loss_scale: float
+) -> Array:
     scores = cast(block_form(block, matrix), np.float64)
     scores += constant
     if losses is not None:
@@ -224,30 +227,32 @@ def _scores(block: Block, matrix: np.ndarray, constant: float, losses: Any, loss
     return scores
 
 
-def _relative(block: Block, scores: Any, levels: np.ndarray) -> Any:
+def _relative(block: Block, scores: Array, levels: np.ndarray) -> Array:
     relative = namespace(scores).take(beside(levels, scores), block.y)
     relative -= scores
     relative *= _is_positive(relative)
     return relative
 
 
-def _is_positive(values: Any) -> Any:
+def _is_positive(values: Array) -> Array:
     """A factor of 0 or 1. Only NumPy multiplies by booleans."""
     return cast(values > 0, np.float64) if on_device(values) else values > 0
 
 
-def _weights(block: Block, scores: Any, levels: np.ndarray, scale: float) -> Any:
+def _weights(block: Block, scores: Array, levels: np.ndarray, scale: float) -> Array:
     # A negative value times zero is -0.0.
     return abs(_relative(block, scores, levels)) * block.weight * scale
 
 
-def _change(block: Block, scores: Any, levels: np.ndarray, old_scores: Any, old_levels: np.ndarray) -> tuple:
+def _change(
+    block: Block, scores: Array, levels: np.ndarray, old_scores: Array, old_levels: np.ndarray
+) -> tuple:
     return (
         block.weight @ (_relative(block, scores, levels) - _relative(block, old_scores, old_levels)) ** 2,
     )
 
 
-def _level_sums(block: Block, scores: Any, levels: np.ndarray) -> tuple:
+def _level_sums(block: Block, scores: Array, levels: np.ndarray) -> tuple:
     relative = _relative(block, scores, levels)
     active = block.weight * _is_positive(relative)
     relative *= active
@@ -256,7 +261,13 @@ def _level_sums(block: Block, scores: Any, levels: np.ndarray) -> tuple:
 
 
 def _weighted_sums(
-    block: Block, scores: Any, levels: np.ndarray, losses: Any, size: int, dtype: Any, n_classes: int
+    block: Block,
+    scores: Array,
+    levels: np.ndarray,
+    losses: Array | None,
+    size: int,
+    dtype: DType,
+    n_classes: int,
 ) -> tuple:
     relative = _relative(block, scores, levels)
     weights = block.weight * relative

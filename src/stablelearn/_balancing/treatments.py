@@ -1,15 +1,17 @@
 """Turn columns of any kind into the 0/1 treatments that balancing needs."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from stablelearn._core.arrays import beside, cast, class_indicators, dense, namespace, reciprocal
+from stablelearn._core.arrays import beside, cast, class_indicators, namespace, reciprocal, to_dense
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._core.rearrange import take_columns
+from stablelearn._core.types import DType, Matrix
 from stablelearn._tables.design import GAP, VALUE, Design
+from stablelearn._tables.target import Target
 
 MAX_TREATMENTS = 1024
 # Thirds undo more bias than halves, but cost four times as much where numbers are many.
@@ -36,7 +38,7 @@ class Treatments:
     n_screened: int = 0
 
     @classmethod
-    def fit(cls, rows: Rows, design: Design, keep_rare: bool) -> Self:
+    def fit(cls, rows: Rows, design: Design, target: Target, keep_rare: bool) -> Self:
         size = int(np.clip(SAMPLE_CELLS // len(design.source), *SAMPLE_ROWS))
         sample = rows.overview() if rows.is_sparse else rows.sample(size)
         varies, is_number = design.inverse_scale > 0, design.level == VALUE
@@ -50,11 +52,13 @@ class Treatments:
             variance = share * (1 - share)
             treatments = treatments.subset(variance > RARE_VARIANCE * variance.max(initial=0))
         if (excess := len(treatments.source) - MAX_TREATMENTS) > 0:
-            strongest = np.argsort(-treatments._relevance(sample), kind="stable")[:MAX_TREATMENTS]
+            strongest = np.argsort(
+                -treatments._relevance(sample._replace(y=target.strata(sample.y))), kind="stable"
+            )[:MAX_TREATMENTS]
             treatments = replace(treatments.subset(strongest), n_screened=excess)
         return treatments.subset(np.argsort(treatments.source, kind="stable"))
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Matrix) -> Matrix:
         """The treatments of encoded rows: booleans, or a sparse matrix if `X` is one."""
         values = X if np.array_equal(self.source, np.arange(X.shape[1])) else take_columns(X, self.source)
         if sparse.issparse(values):
@@ -69,13 +73,13 @@ class Treatments:
             Z = Z | (namespace(X).isnan(values) & beside(marks_gap, X))
         return Z
 
-    def pack(self, block: Block) -> Block:
-        """A block's treatments in the least memory. `unpack` restores them."""
+    def pack(self, block: Block, target: Target) -> Block:
+        """A block's strata, and its treatments in the least memory. `unpack` restores those."""
         Z = self.transform(block.X)
         is_full = self.share.sum() > SPARSE_DENSITY * len(self.share)
         if isinstance(Z, np.ndarray) or (sparse.issparse(Z) and is_full):
-            Z = np.packbits(np.ascontiguousarray(dense(Z)), axis=1)
-        return block._replace(X=Z)
+            Z = np.packbits(np.ascontiguousarray(to_dense(Z)), axis=1)
+        return Block(Z, target.strata(block.y), block.weight)
 
     def block_width(self, is_sparse: bool) -> int:
         """The `width` for `Rows.parts`. Each block returns a dense square, so sparse ones are longer."""
@@ -104,7 +108,7 @@ class Treatments:
         return (correlation**2).sum(axis=1)
 
 
-def unpack(packed: Any, n_treatments: int, dtype: Any) -> Any:
+def unpack(packed: Matrix, n_treatments: int, dtype: DType) -> Matrix:
     """The 0/1 matrix that `Treatments.pack` stored."""
     if isinstance(packed, np.ndarray):
         packed = np.unpackbits(packed, axis=1, count=n_treatments)
@@ -131,7 +135,7 @@ def _split_numbers(sample: Block, source: np.ndarray, mean: np.ndarray) -> Treat
     return tails.subset(np.r_[both | lower, both | ~lower])
 
 
-def _lower_tails(X: Any, weight: np.ndarray, part: float) -> tuple[np.ndarray, np.ndarray]:
+def _lower_tails(X: Matrix, weight: np.ndarray, part: float) -> tuple[np.ndarray, np.ndarray]:
     """Each column's cut that leaves nearest to `part` of its values at or below it, and their share."""
     if sparse.issparse(X):
         top, below = np.full(X.shape[1], -np.finfo(float).tiny), weight @ (X < 0) / weight.sum()

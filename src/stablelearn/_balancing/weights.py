@@ -1,7 +1,6 @@
 """Balancing weights alone, for any learner."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,22 +12,24 @@ from stablelearn._balancing.solver import WeightSolver
 from stablelearn._core.blocks import Rows
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number
+from stablelearn._core.types import Array, Table, Vector
 from stablelearn._tables.design import Design
-from stablelearn._tables.training import training_rows, unlabelled_rows
+from stablelearn._tables.target import Target
+from stablelearn._tables.training import ONE_CLASS, training_set
 
 QUICK_STEPS, QUICK_TOL = 5, 1e-2
 
 
 def balancing_weights(
-    X: Any,
-    y: Any = None,
+    X: Table,
+    y: Vector = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: Vector = None,
     flatness: float = FLATNESS,
     max_iter: int = 1000,
     tol: float = 1e-3,
     return_balance: bool = False,
-) -> Any:
+) -> Vector | tuple[Vector, Balance]:
     """Row weights under which the columns of a table are closer to independent.
 
     They minimise CRLR's balancing term, divided by its unweighted value, plus `flatness` times the mean
@@ -67,13 +68,11 @@ def balancing_weights(
     """
     check_number("flatness", flatness, positive=True)
     check_stopping(max_iter, tol)
-    if y is None:
-        (schema, rows), classes = unlabelled_rows(X, sample_weight), np.array(["all"])
-    else:
-        schema, classes, rows = training_rows(X, y, sample_weight, keep_device=True)
+    given = ONE_CLASS if y is None else None
+    schema, target, rows, _ = training_set(X, y, sample_weight, target=given, keep_device=True)
     design = Design.fit(rows.overview(), schema.n_levels, schema.used)
-    solver = default_solver(rows, design, len(classes), flatness, tol)
-    balance = Balance.of(solver, schema.index, classes, solver.solve(None, max_iter, tol))
+    solver = default_solver(rows, design, target, flatness, tol)
+    balance = Balance.of(solver, schema.index, target.stratum_names, solver.solve(None, max_iter, tol))
     warn_unless_converged(balance.converged, max_iter)
     if complaint := balance.complaint("flatness"):
         warnings.warn(complaint, StableLearnWarning, stacklevel=2)
@@ -81,9 +80,9 @@ def balancing_weights(
     return (weights, balance) if return_balance else weights
 
 
-def quick_weights(rows: Rows, n_levels: np.ndarray, n_classes: int) -> Any:
+def quick_weights(rows: Rows, n_levels: np.ndarray, target: Target) -> Array:
     """`balancing_weights` of encoded rows after a few steps, with class shares held and no warnings."""
-    solver = default_solver(rows, Design.fit(rows.overview(), n_levels), n_classes, FLATNESS, QUICK_TOL)
+    solver = default_solver(rows, Design.fit(rows.overview(), n_levels), target, FLATNESS, QUICK_TOL)
     solver.solve(None, QUICK_STEPS, QUICK_TOL)
     return rows.join(solver.weights(solver.rows.total_weight))
 
@@ -99,7 +98,7 @@ def warn_unless_converged(converged: bool, max_iter: int) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def default_solver(rows: Rows, design: Design, n_classes: int, flatness: float, tol: float) -> WeightSolver:
+def default_solver(rows: Rows, design: Design, target: Target, flatness: float, tol: float) -> WeightSolver:
     """A solver for balance alone, at the rows' own weights."""
-    _, treated = TreatedRows.build(rows, design, n_classes, tol)
+    _, treated = TreatedRows.build(rows, design, target, tol)
     return WeightSolver(treated, choose_penalties(treated, flatness=flatness))

@@ -15,7 +15,7 @@ from stablelearn._batches.reference import Reference
 from stablelearn._core.blocks import sample_positions
 from stablelearn._core.output import listing
 from stablelearn._hedge.mixture import Hedge
-from stablelearn._learners.importance import distance, predict_each
+from stablelearn._learners.importance import predict_each, total_variation
 from stablelearn._tables.schema import Schema
 
 TOO_FEW_ROWS, NOT_CHECKED = "too few rows", "not checked"
@@ -36,29 +36,31 @@ class Adaptation:
         What was found and done, in a sentence.
     ignored : ndarray of int
         The positions of the input columns that are averaged out.
-    share : float or None
-        The trusted learner's share; None leaves it to `robustness`.
+    robustness : float or None
+        What takes the place of the model's `robustness`; None leaves it.
     """
 
     summary: str
     ignored: np.ndarray
-    share: float | None
+    robustness: float | None
 
 
-def predictor(hedge: Hedge, reference: Reference, ignored: np.ndarray, share: float) -> Callable[[Any], Any]:
+def predictor(
+    hedge: Hedge, reference: Reference, ignored: np.ndarray, robustness: float
+) -> Callable[[Any], Any]:
     """The hedge's probabilities for encoded rows, as a function that never reads the `ignored` columns."""
     if not ignored.size:
-        return partial(hedge.probabilities, share=share)
-    suspects = hedge.sway[0] * (hedge.loose == 1)
+        return partial(hedge.predict, robustness=robustness)
+    suspects = hedge.importances[0] * (hedge.resampled == 1)
     if np.delete(suspects, ignored).sum() < NEGLIGIBLE * suspects.sum():
-        share = 1
-    reads_ignored = hedge.trusted is not None and (hedge.loose[ignored] < 1).any()
-    if share == 1 and hedge.trusted is not None and not reads_ignored:
-        return hedge.trusted.probabilities
+        robustness = 1
+    reads_ignored = hedge.trusted is not None and (hedge.resampled[ignored] < 1).any()
+    if robustness == 1 and hedge.trusted is not None and not reads_ignored:
+        return hedge.trusted.predict
     redraw = Redraw(reference, ignored)
     trusted = Averaged(hedge.trusted, redraw) if reads_ignored else hedge.trusted
     blind = replace(hedge, ordinary=Averaged(hedge.ordinary, redraw), trusted=trusted)
-    return partial(blind.probabilities, share=share)
+    return partial(blind.predict, robustness=robustness)
 
 
 def _missing(schema: Schema, reference: Reference, encoded: Any) -> np.ndarray:
@@ -75,11 +77,11 @@ def adaptation(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any)
         return Adaptation(summary, np.zeros(0, dtype=int), None)
     found = compare(reference, encoded)
     ignored = np.r_[reference.columns[found.broken], _missing(schema, reference, encoded)]
-    sway = hedge.sway[0][reference.columns] * (hedge.loose[reference.columns] > 0.5)
+    sway = hedge.importances[0][reference.columns] * (hedge.resampled[reference.columns] > 0.5)
     # Once one suspect has broken, the others have lost the benefit of the doubt.
     undecided = sway @ ~found.cleared > 0.3 * sway.sum() or sway @ found.broken > 0.1 * sway.sum()
     if ignored.size:
-        names = [schema.names[j] for j in ignored[np.argsort(-hedge.sway[0][ignored], kind="stable")]]
+        names = [schema.names[j] for j in ignored[np.argsort(-hedge.importances[0][ignored], kind="stable")]]
         summary = f"Predicting without {listing(names)}, which broke in this batch."
     elif undecided:
         summary = (
@@ -102,10 +104,10 @@ def check_table(hedge: Hedge, reference: Reference, schema: Schema, encoded: Any
         gone = _missing(schema, reference, encoded)
         status[gone], broken[gone] = MISSING, True
         changed = at[~np.isin(found.status, (INTACT, MISSING))]
-        changed = changed[np.lexsort((-hedge.sway[0][changed], ~broken[changed]))[:MAX_IMPACTS]]
+        changed = changed[np.lexsort((-hedge.importances[0][changed], ~broken[changed]))[:MAX_IMPACTS]]
         impact[at] = 0
         impact[changed] = _impacts(hedge, reference, encoded, changed, broken[changed])
-        impact[status == MISSING] = hedge.sway[0][status == MISSING]
+        impact[status == MISSING] = hedge.importances[0][status == MISSING]
     table = pd.DataFrame(
         {
             "status": status,
@@ -128,8 +130,10 @@ def _impacts(
     """
     X = encoded[sample_positions(encoded.shape[0], IMPACT_ROWS)]
     versions = (V for j in columns for V in Redraw(reference, np.array([j]), IMPACT_DRAWS).versions(X))
-    chances = predict_each(hedge.ordinary.probabilities, chain([X], versions))
+    chances = predict_each(hedge.ordinary.predict, chain([X], versions))
     now, without = chances[0], chances[1:].reshape(len(columns), IMPACT_DRAWS, *chances[0].shape).mean(axis=1)
     return np.where(
-        broken, distance(without, now).mean(axis=1), distance(without.mean(axis=1), now.mean(axis=0))
+        broken,
+        total_variation(without, now).mean(axis=1),
+        total_variation(without.mean(axis=1), now.mean(axis=0)),
     )

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from stablelearn._batches.pair import FALSE_ALARM, Pair
 from stablelearn._batches.reference import Reference
-from stablelearn._core.arrays import dense
+from stablelearn._core.arrays import to_dense
 from stablelearn._hedge.trust import DROPPED, SUSPECT
 
 MIN_ROWS, MAX_ROWS = 100, 20_000
@@ -133,7 +133,7 @@ def _broken_group(pair: Pair, reference: Reference, present: np.ndarray) -> tupl
 
 
 def compare(reference: Reference, encoded: Any) -> Comparison:
-    gaps = np.isnan(dense(encoded[:, reference.columns])).mean(axis=0)
+    gaps = np.isnan(to_dense(encoded[:, reference.columns])).mean(axis=0)
     missing = (gaps > 0.9 + 0.1 * reference.gaps) & ((1 - reference.gaps) * encoded.shape[0] > 20)
     # The learners cope with gaps, and a change in their share would pass for a change in every link.
     thinned = np.abs(gaps - reference.gaps) > MORE_GAPS

@@ -99,5 +99,5 @@ class Averaged:
     learner: Any
     redraw: Redraw
 
-    def probabilities(self, encoded: Any) -> np.ndarray:
-        return np.mean([self.learner.probabilities(X) for X in self.redraw.versions(encoded)], axis=0)
+    def predict(self, encoded: Any) -> np.ndarray:
+        return np.mean([self.learner.predict(X) for X in self.redraw.versions(encoded)], axis=0)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stablelearn._core.arrays import dense
+from stablelearn._core.arrays import to_dense
 from stablelearn._core.blocks import Block
 from stablelearn._hedge.trust import REDUNDANT, has_anchor, suspicion
 from stablelearn._roles.findings import Findings
@@ -58,7 +58,7 @@ class Reference:
     @classmethod
     def of(cls, found: Findings, sample: Block) -> "Reference":
         moments, chance = found.moments, suspicion(found)
-        X = dense(sample.X[:, found.columns])
+        X = to_dense(sample.X[:, found.columns])
         return cls(
             moments=moments,
             nodes=found.nodes,

@@ -1,18 +1,21 @@
 """The few operations that differ between NumPy, sparse and array API arrays (CuPy, PyTorch)."""
 
 import sys
-from typing import Any
+from types import ModuleType
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from stablelearn._core.types import Array, DType, Matrix, Table
 
-def is_dask(X: Any) -> bool:
+
+def is_dask(X: object) -> bool:
     """Whether `X` is a Dask collection. Dask is never imported to find out."""
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
 
 
-def on_device(X: Any) -> bool:
+def on_device(X: object) -> bool:
     """Whether `X` is an array API array of a library other than NumPy or Dask."""
     if isinstance(X, np.ndarray | np.generic) or not hasattr(type(X), "__dlpack__"):
         return False
@@ -21,7 +24,7 @@ def on_device(X: Any) -> bool:
     return is_array_api_obj(X)
 
 
-def namespace(X: Any) -> Any:
+def namespace(X: Matrix) -> ModuleType:
     """The array API functions for `X`."""
     if not on_device(X):
         return np
@@ -30,18 +33,18 @@ def namespace(X: Any) -> Any:
     return array_namespace(X)
 
 
-def to_host(X: Any) -> Any:
+def to_host(X: Table) -> Table:
     """A device array copied to NumPy; anything else as it is."""
     return np.from_dlpack(X, device="cpu") if on_device(X) else X
 
 
-def beside(values: Any, X: Any, dtype: Any = None) -> Any:
+def beside(values: ArrayLike, X: Matrix, dtype: DType | None = None) -> Array:
     """Host `values` on the device of `X`."""
     values = np.asarray(values, dtype=dtype)
     return namespace(X).asarray(values, device=X.device) if on_device(X) else values
 
 
-def cast(X: Any, dtype: Any) -> Any:
+def cast(X: Matrix, dtype: DType) -> Matrix:
     """`X` in a NumPy `dtype`, copied only if it has another."""
     if not on_device(X):
         return X.astype(dtype, copy=False)
@@ -49,22 +52,22 @@ def cast(X: Any, dtype: Any) -> Any:
     return xp.astype(X, getattr(xp, np.dtype(dtype).name), copy=False)
 
 
-def dense(X: Any) -> Any:
+def to_dense(X: Matrix) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
-def scale_sparse_columns(X: Any, factors: np.ndarray, dtype: Any) -> Any:
+def scale_sparse_columns(X: Matrix, factors: np.ndarray, dtype: DType) -> Matrix:
     """Each column of a CSR matrix times its factor."""
     scaled = (X.data * factors[X.indices]).astype(dtype, copy=False)
     return sparse.csr_array((scaled, X.indices, X.indptr), X.shape)
 
 
-def class_indicators(codes: Any, n_classes: int, dtype: Any = float) -> Any:
+def class_indicators(codes: Array, n_classes: int, dtype: DType = float) -> Array:
     """The 0/1 matrix of shape (n_classes, n_rows) that marks each row's class."""
     return cast(beside(np.arange(n_classes), codes)[:, None] == codes, dtype)
 
 
-def sum_by_class(values: Any, codes: Any, n_classes: int) -> Any:
+def sum_by_class(values: Array, codes: Array, n_classes: int) -> Array:
     if on_device(values):
         return class_indicators(codes, n_classes) @ values
     return np.bincount(codes, values, n_classes)

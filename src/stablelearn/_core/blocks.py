@@ -15,17 +15,18 @@ from scipy import sparse
 
 from stablelearn._core.arrays import on_device, to_host
 from stablelearn._core.rearrange import stack, take_rows
+from stablelearn._core.types import Array, Matrix, Vector
 
 BLOCK_CELLS = 2**20
 MIN_BLOCK_ROWS = 256
 
 
 class Block(NamedTuple):
-    """Some rows: their matrix (dense or CSR), class codes 0..k-1, and sample weights."""
+    """Some rows: their matrix, and their encoded labels and sample weights, of shape (n_rows,)."""
 
-    X: Any
-    y: Any
-    weight: Any
+    X: Matrix
+    y: Array
+    weight: Array
 
     def take(self, rows: slice | np.ndarray) -> "Block":
         return Block(*(take_rows(part, rows) for part in self))
@@ -49,7 +50,7 @@ def overview_size(n_columns: int) -> int:
     return int(np.clip(2**25 // max(n_columns, 1), 50_000, 200_000))
 
 
-def row_slices(X: Any, width: int = 1, growth: float = 1) -> Iterator[slice]:
+def row_slices(X: Matrix, width: int = 1, growth: float = 1) -> Iterator[slice]:
     """Cut a matrix into runs of rows that stay in cache, even once the caller expands them to `width`."""
     n_rows, n_columns = X.shape
     width = max(width, X.nnz // max(n_rows, 1) if sparse.issparse(X) else n_columns, 1)
@@ -152,7 +153,7 @@ class Rows:
         """Add up, item by item, the tuples `summarize(block, *args)` of all blocks."""
         return add_up(summarize(block, *args) for block in self.blocks())
 
-    def join(self, vectors: Parts) -> Any:
+    def join(self, vectors: Parts) -> Vector:
         """Each block's vector, end to end, as the kind of array that the rows came in."""
         return vectors._each_partition(stack)[0]
 

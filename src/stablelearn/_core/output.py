@@ -49,7 +49,7 @@ def wrapped(text: str, width: int) -> str:
     return textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False)
 
 
-def listing(items: Iterable[Any], most: int = 10, quoted: bool = True) -> str:
+def listing(items: Iterable[object], most: int = 10, quoted: bool = True) -> str:
     """Names for a sentence: 'a', 'b' and 3 more."""
     items = list(items)
     words = [repr(str(item)) if quoted and isinstance(item, str) else str(item) for item in items[:most]]

@@ -1,36 +1,43 @@
 """Check the numbers that a user sets."""
 
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state, check_scalar
+
+from stablelearn._core.types import Seed
 
 
 def check_number(
     name: str,
-    value: Any,
+    value: object,
     least: float = 0,
     most: float = np.inf,
     *,
     whole: bool = False,
     positive: bool = False,
-    or_auto: bool = False,
-) -> Any:
-    """`value`, if it is a finite number within the bounds; None for "auto". `positive` refuses zero."""
-    if or_auto and isinstance(value, str) and value == "auto":
-        return None
-    number: Any = value if isinstance(value, Integral if whole else Real) else np.nan
-    if least <= number <= most and number < np.inf and not (positive and number == 0):
-        return value
-    bounds = "above 0" if positive else f"from {least} to {most}" if most < np.inf else f"of at least {least}"
-    choice = f"a {'whole ' if whole else ''}number {bounds}" + (" or 'auto'" if or_auto else "")
-    raise ValueError(f"{name} must be {choice}, not {value!r}.")
+) -> float:
+    """`value`, if it is a finite number within the bounds. `positive` refuses zero."""
+    # scikit-learn lets NaN through, and raises a TypeError where a user's mistake is a ValueError here.
+    if not (isinstance(value, Integral if whole else Real) and np.isfinite(float(value))):
+        raise ValueError(f"{name} must be a {'whole' if whole else 'finite'} number, not {value!r}.")
+    ends = "right" if positive else "both"
+    return check_scalar(value, name, Real, min_val=least, max_val=most, include_boundaries=ends)
 
 
-def draw_seed(random_state: Any) -> int:
-    """One seed from a user's `random_state`: a number, either kind of NumPy generator, or None."""
-    from sklearn.utils import check_random_state  # `datasets` loads this module, and needs no scikit-learn
+def check_number_or_auto(
+    name: str, value: object, least: float = 0, *, whole: bool = False, positive: bool = False
+) -> float | None:
+    """As `check_number`, with None for "auto"."""
+    if not isinstance(value, str):
+        return check_number(name, value, least, whole=whole, positive=positive)
+    if value != "auto":
+        raise ValueError(f"{name} must be a number or 'auto', not {value!r}.")
+    return None
 
+
+def draw_seed(random_state: Seed) -> int:
+    """One seed from a user's `random_state`."""
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31 - 1))
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, cast
 
 import narwhals.dependencies as frames
 import numpy as np
@@ -10,47 +10,60 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from stablelearn._core.arrays import beside, is_dask, namespace, on_device, to_host
-from stablelearn._core.blocks import Rows, row_slices
+from stablelearn._core.arrays import is_dask
+from stablelearn._core.blocks import row_slices
 from stablelearn._core.rearrange import stack, take_rows
-from stablelearn._tables.schema import Schema
-from stablelearn._tables.training import as_table, encode, training_rows
+from stablelearn._core.types import Array, Matrix, Table, Vector
+from stablelearn._tables.inputs import as_table, encode
+from stablelearn._tables.target import Classes
+from stablelearn._tables.training import TrainingSet, training_set
 
 # Prediction makes several light passes over a block, which pays best if the block fits the nearer caches.
 PREDICTION_GROWTH = 0.25
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier of raw tables. A subclass fits on `_training_rows` and supplies `_probabilities`."""
+    """A classifier of raw tables. A subclass fits on `_training_set` and supplies `_probabilities`."""
 
     # Whether the subclass's arithmetic follows the array API. If not, device arrays are copied to the host.
     _keeps_device: ClassVar[bool] = False
     # The attribute whose presence shows that `fit` ran to its end.
     _last_fitted: ClassVar[str]
 
-    def _training_rows(
+    def _training_set(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Table,
+        y: Vector,
+        sample_weight: Vector = None,
+        environment: Vector = None,
         *,
-        classes: np.ndarray | None = None,
-        schema: Schema | None = None,
-    ) -> Rows:
-        found, labels, rows = training_rows(
-            X, y, sample_weight, classes=classes, schema=schema, keep_device=self._keeps_device
+        target: Classes | None = None,
+    ) -> TrainingSet:
+        """Start a fit: check the rows, and record their schema and their target."""
+        training = training_set(
+            X, y, sample_weight, environment, target=target, keep_device=self._keeps_device
         )
-        if schema is None:
-            # If this fit fails, an earlier one must not go on predicting through the new schema.
-            for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
-        self.schema_, self.classes_ = found, labels
-        self.n_features_in_ = len(self.schema_.names)
-        if all(isinstance(name, str) for name in self.schema_.names):
-            self.feature_names_in_ = np.array(self.schema_.names, dtype=object)
-        return rows
+        # If this fit fails, an earlier one must not go on predicting through the new schema.
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.schema_, self.target_ = training.schema, cast(Classes, training.target)
+        return training
 
-    def _encode(self, X: Any, absent_ok: bool | np.ndarray = False) -> Any:
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.target_.labels
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not all(isinstance(name, str) for name in self.schema_.names):
+            raise AttributeError("feature_names_in_ needs columns whose names are all text.")
+        return np.array(self.schema_.names, dtype=object)
+
+    def _encode(self, X: Table, absent_ok: bool | np.ndarray = False) -> Matrix:
         check_is_fitted(self)
         X = as_table(X, self._keeps_device)
         if not frames.is_into_dataframe(X) and X.shape[1] != self.n_features_in_:
@@ -60,7 +73,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             )
         return encode(X, self.schema_, absent_ok)
 
-    def _map_rows(self, X: Any, compute: Callable[[Any], Any], absent_ok: bool | np.ndarray = False) -> Any:
+    def _map_rows(
+        self, X: Table, compute: Callable[[Matrix], Array], absent_ok: bool | np.ndarray = False
+    ) -> Array:
         """Stack `compute(encoded block)` over the blocks of a raw table; lazily, for a Dask collection."""
         if is_dask(X):
             from stablelearn._tables.partitioned import map_partitions
@@ -76,23 +91,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         """The most columns that prediction makes of a row, if that is more than the table has."""
         return len(self.classes_)
 
-    def _probabilities(self, encoded: Any) -> np.ndarray:
+    def _probabilities(self, encoded: Matrix) -> np.ndarray:
         raise NotImplementedError
 
-    def _labels(self, scores: Any) -> Any:
-        """The class with each row's highest score. A device can hold the result unless it is text."""
-        best = namespace(scores).argmax(scores, axis=1)
-        if on_device(best) and self.classes_.dtype.kind in "biuf":
-            return namespace(best).take(beside(self.classes_, best), best)
-        return self.classes_[to_host(best)]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Table) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`."""
         return self._map_rows(X, self._probabilities)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """Each row's most probable class."""
-        return self._map_rows(X, lambda encoded: self._labels(self._probabilities(encoded)))
+        return self._map_rows(X, lambda encoded: self.target_.decode(self._probabilities(encoded)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._last_fitted)

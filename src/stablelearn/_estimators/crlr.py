@@ -1,14 +1,15 @@
 """Causally Regularized Logistic Regression (Shen, Cui, Kuang, Li and Chen, 2018)."""
 
 import warnings
-from typing import Any, Self
+from typing import Self
 
 from stablelearn._balancing.alternation import alternate, choose_penalties
 from stablelearn._balancing.report import Balance
 from stablelearn._balancing.solver import WeightSolver
 from stablelearn._balancing.weights import check_stopping, warn_unless_converged
 from stablelearn._core.exceptions import StableLearnWarning
-from stablelearn._core.parameters import check_number
+from stablelearn._core.parameters import check_number_or_auto
+from stablelearn._core.types import Table, Vector
 from stablelearn._estimators.linear import LinearClassifier, Penalty
 
 
@@ -96,7 +97,7 @@ class CRLRClassifier(LinearClassifier):
         self.max_iter = max_iter
         self.tol = tol
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
         """Fit the weights and the coefficients.
 
         Parameters
@@ -107,13 +108,13 @@ class CRLRClassifier(LinearClassifier):
         sample_weight : array-like of shape (n_rows,), optional
             A weight of 2 counts as the row twice.
         """
-        balance = check_number("balance_penalty", self.balance_penalty, or_auto=True)
-        weight = check_number("weight_penalty", self.weight_penalty, positive=True, or_auto=True)
+        balance = check_number_or_auto("balance_penalty", self.balance_penalty)
+        weight = check_number_or_auto("weight_penalty", self.weight_penalty, positive=True)
         l1, l2 = self._elastic_net()
-        total = check_number("sum_penalty", self.sum_penalty, positive=True, or_auto=True)
+        total = check_number_or_auto("sum_penalty", self.sum_penalty, positive=True)
         check_stopping(self.max_iter, self.tol)
 
-        rows = self._training_rows(X, y, sample_weight)
+        rows = self._training_set(X, y, sample_weight).rows
         parts, treated = self._prepare(rows, keep_rare=balance is not None, tol=self.tol)
         penalties = choose_penalties(treated, balance, weight, total, self.keep_class_shares)
         solver = WeightSolver(treated, penalties)

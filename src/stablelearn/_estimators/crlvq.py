@@ -13,12 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from stablelearn._core.arrays import is_dask
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._core.exceptions import StableLearnWarning
-from stablelearn._core.parameters import check_number, draw_seed
+from stablelearn._core.parameters import check_number, check_number_or_auto, draw_seed
+from stablelearn._core.types import Matrix, Table, Vector
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._prototypes.learner import MOST_SPARSE_AXES, PrototypeModel, Settings, begin, extend, train
 from stablelearn._tables.design import VALUE
-from stablelearn._tables.targets import encode_labels
-from stablelearn._tables.training import as_table
+from stablelearn._tables.inputs import as_table
+from stablelearn._tables.target import encode_classes
+from stablelearn._tables.training import training_set
 
 
 class CRLVQClassifier(TableClassifier):
@@ -97,7 +99,7 @@ class CRLVQClassifier(TableClassifier):
         standardize: bool = True,
         shuffle: bool = True,
         class_weight: Mapping[Hashable, float] | Literal["balanced"] | None = None,
-        initial_prototypes: tuple[Any, Any] | None = None,
+        initial_prototypes: tuple[Table, Vector] | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.alpha = alpha
@@ -112,7 +114,7 @@ class CRLVQClassifier(TableClassifier):
         self.initial_prototypes = initial_prototypes
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
         """Learn prototypes and relevances.
 
         Parameters
@@ -121,13 +123,13 @@ class CRLVQClassifier(TableClassifier):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
         """
-        rows = self._training_rows(X, y, sample_weight)
+        rows = self._training_set(X, y, sample_weight).rows
         settings = self._settings()
         model, sample = self._begin(rows, settings)
         self.model_ = train(model, rows, sample, settings)
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Table, y: Vector, classes: Vector = None, sample_weight: Vector = None) -> Self:
         """Make one pass over a batch. Each call counts as an epoch towards `warmup_epochs`.
 
         The first batch fixes the columns' types, levels and scales and the starting relevances, so it should
@@ -144,8 +146,8 @@ class CRLVQClassifier(TableClassifier):
         sample_weight : array-like of shape (n_samples,), optional
         """
         if not hasattr(self, "model_"):
-            classes = None if classes is None else encode_labels(list(classes))[0]
-            rows = self._training_rows(X, y, sample_weight, classes=classes)
+            target = None if classes is None else encode_classes(list(classes))[0]
+            rows = self._training_set(X, y, sample_weight, target=target).rows
             model, _ = self._begin(rows, self._settings())
             model = replace(model, totals=np.zeros(len(self.classes_)))
         elif classes is not None and set(classes) != set(self.classes_):
@@ -154,7 +156,7 @@ class CRLVQClassifier(TableClassifier):
             model = self.model_
             if not is_dask(X):
                 self._encode(as_table(X)[:1])  # Refuses another width in scikit-learn's words.
-            rows = self._training_rows(X, y, sample_weight, classes=self.classes_, schema=self.schema_)
+            rows = training_set(X, y, sample_weight, target=self.target_, schema=self.schema_).rows
         self.model_ = extend(model, rows, self._settings())
         return self
 
@@ -162,7 +164,7 @@ class CRLVQClassifier(TableClassifier):
     def relevances_(self) -> np.ndarray:
         check_is_fitted(self)
         relevances = self.model_.codebook.relevances
-        return np.bincount(self.model_.space.source, relevances / relevances.sum(), self.n_features_in_)
+        return np.bincount(self.model_.design.source, relevances / relevances.sum(), self.n_features_in_)
 
     @property
     def importances_(self) -> pd.Series:
@@ -176,21 +178,21 @@ class CRLVQClassifier(TableClassifier):
     @property
     def prototypes_(self) -> np.ndarray:
         check_is_fitted(self)
-        space = self.model_.space
-        values = self.model_.codebook.prototypes / space.scale + space.center
+        design = self.model_.design
+        values = self.model_.codebook.prototypes / design.inverse_scale + design.center
         table = np.zeros((len(values), self.n_features_in_))
-        table[:, space.source[space.level == VALUE]] = values[:, space.level == VALUE]
-        for column in np.unique(space.source[space.level >= 0]):
-            axes = (space.source == column) & (space.level >= 0)
-            table[:, column] = space.level[axes][values[:, axes].argmax(axis=1)]
+        table[:, design.source[design.level == VALUE]] = values[:, design.level == VALUE]
+        for column in np.unique(design.source[design.level >= 0]):
+            axes = (design.source == column) & (design.level >= 0)
+            table[:, column] = design.level[axes][values[:, axes].argmax(axis=1)]
         return table
 
     def describe_prototypes(self) -> pd.DataFrame:
         """The prototypes as a table to read: one row each, indexed by class, with categories by name."""
         table = self.schema_.decode(self.prototypes_).set_axis(self.prototype_labels_)
-        return table.iloc[:, np.unique(self.model_.space.source)]
+        return table.iloc[:, np.unique(self.model_.design.source)]
 
-    def _probabilities(self, encoded: Any) -> np.ndarray:
+    def _probabilities(self, encoded: Matrix) -> np.ndarray:
         return self.model_.probabilities(encoded)
 
     def _begin(self, rows: Rows, settings: Settings) -> tuple[PrototypeModel, Block]:
@@ -200,7 +202,7 @@ class CRLVQClassifier(TableClassifier):
             check_consistent_length(table, labels)
             codes = np.array([self._code("initial_prototypes", label) for label in labels])
             table = table if hasattr(table, "shape") else np.asarray(table)
-            given = Block(self.schema_.encode(table), codes, None)
+            given = Block(self.schema_.encode(table), codes, np.ones(len(codes)))
         model, sample = begin(rows, self.schema_, settings, given)
         if model.n_screened_out:
             warnings.warn(
@@ -213,10 +215,10 @@ class CRLVQClassifier(TableClassifier):
 
     def _settings(self) -> Settings:
         check_number("alpha", self.alpha)
-        check_number("prototype_rate", self.prototype_rate, or_auto=True)
-        check_number("relevance_rate", self.relevance_rate, or_auto=True)
-        check_number("epochs", self.epochs, 1, whole=True, or_auto=True)
-        check_number("warmup_epochs", self.warmup_epochs, whole=True, or_auto=True)
+        check_number_or_auto("prototype_rate", self.prototype_rate)
+        check_number_or_auto("relevance_rate", self.relevance_rate)
+        check_number_or_auto("epochs", self.epochs, 1, whole=True)
+        check_number_or_auto("warmup_epochs", self.warmup_epochs, whole=True)
         class_weight = None
         if self.class_weight != "balanced":
             if not isinstance(self.class_weight, Mapping | None):
@@ -237,7 +239,7 @@ class CRLVQClassifier(TableClassifier):
             draw_seed(self.random_state),
         )
 
-    def _by_class(self, name: str, setting: Any, **bounds: Any) -> np.ndarray:
+    def _by_class(self, name: str, setting: object, **bounds: Any) -> np.ndarray:
         values = np.ones(len(self.classes_))
         given = setting if isinstance(setting, Mapping) else dict.fromkeys(self.classes_, setting)
         for label, value in given.items():
@@ -252,7 +254,12 @@ class CRLVQClassifier(TableClassifier):
 
 
 def relevance_path(
-    X: Any, y: Any, alphas: Iterable[float] = (0, 0.5, 1, 2), *, sample_weight: Any = None, **settings: Any
+    X: Table,
+    y: Vector,
+    alphas: Iterable[float] = (0, 0.5, 1, 2),
+    *,
+    sample_weight: Vector = None,
+    **settings: Any,
 ) -> pd.DataFrame:
     """Causal-RLVQ's relevances as `alpha` grows: Figures 3b and 5b of its paper.
 

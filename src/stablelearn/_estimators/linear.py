@@ -1,6 +1,6 @@
 """What the two logistic models share: columns, penalties, and coefficients in the user's units."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -8,14 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from stablelearn._balancing.objective import TreatedRows
 from stablelearn._core import limits
-from stablelearn._core.arrays import beside, cast, dense, is_dask, namespace, on_device, reciprocal
+from stablelearn._core.arrays import beside, cast, is_dask, namespace, on_device, reciprocal, to_dense
 from stablelearn._core.blocks import Block, Parts, Rows
-from stablelearn._core.parameters import check_number
+from stablelearn._core.parameters import check_number_or_auto
+from stablelearn._core.types import Array, Matrix, Table
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._learners.linear import (
-    Regression,
-    count_outputs,
-    probabilities,
+    ElasticNet,
     suits_newton,
     with_intercept,
 )
@@ -39,9 +38,7 @@ class LinearClassifier(TableClassifier):
 
     def _elastic_net(self) -> list[float | None]:
         """The checked L1 and L2 penalties; None for "auto"."""
-        return [
-            check_number(name, getattr(self, name), or_auto=True) for name in ("l1_penalty", "l2_penalty")
-        ]
+        return [check_number_or_auto(name, getattr(self, name)) for name in ("l1_penalty", "l2_penalty")]
 
     def _prepare(self, rows: Rows, keep_rare: bool, tol: float) -> tuple[Parts, TreatedRows]:
         """Fit `design_`, and return the rows' blocks, and the same blocks as treatments."""
@@ -49,13 +46,11 @@ class LinearClassifier(TableClassifier):
         max_indicators = max(MAX_INDICATORS, SHARED_INDICATORS // n_categories)
         self.design_ = Design.fit(rows.overview(), self.schema_.n_levels, self.schema_.used, max_indicators)
         limits.COEFFICIENTS.check(self._n_outputs * len(self.design_.source), "The model")
-        return TreatedRows.build(
-            rows, self.design_, len(self.classes_), tol, keep_rare, self._block_width(rows)
-        )
+        return TreatedRows.build(rows, self.design_, self.target_, tol, keep_rare, self._block_width(rows))
 
     @property
     def _n_outputs(self) -> int:
-        return count_outputs(len(self.classes_))
+        return self.target_.loss.n_outputs
 
     def _uses_newton(self, rows: Rows) -> bool:
         return suits_newton(self._n_outputs * (len(self.design_.source) + 1), rows.n_rows, rows.is_sparse)
@@ -69,7 +64,7 @@ class LinearClassifier(TableClassifier):
 
     def _regression(
         self, rows: Rows, parts: Parts, n_rows: float, l1: float | None, l2: float | None, intercept: bool
-    ) -> Regression:
+    ) -> ElasticNet:
         """The problem on standardised columns. A numeric penalty applies in the user's units."""
         design, newton = self.design_, self._uses_newton(rows)
         features = parts.map(_features, design, intercept, newton)
@@ -87,7 +82,7 @@ class LinearClassifier(TableClassifier):
             few_parts = few.parts(self._block_width(few))
             rough = self._regression(few, few_parts, START_ROWS, l1, l2, intercept)
             start = rough.solve(few_parts.map(row_shares, sample.weight.sum()), None, 50, tol=0.1).coef
-        return Regression(features, self._n_outputs, l1s, l2s, newton, start)
+        return ElasticNet(features, self.target_.loss, l1s, l2s, newton, start)
 
     def _record(self, coef: np.ndarray) -> None:
         """Store the regression's coefficients in the user's units."""
@@ -132,7 +127,7 @@ class LinearClassifier(TableClassifier):
             names.append(name)
         return names
 
-    def _margins(self, encoded: Any) -> Any:
+    def _margins(self, encoded: Matrix) -> Array:
         design, xp = self.design_, namespace(encoded)
         if design.is_plain:
             margins = cast(encoded, np.float64) @ beside(self.coef_.T, encoded)
@@ -142,17 +137,17 @@ class LinearClassifier(TableClassifier):
         margins = design.transform(encoded, np.float64) @ beside(coef.T, encoded)
         return margins + beside(self.intercept_ + self.coef_ @ design.center, encoded)
 
-    def _probabilities(self, encoded: Any) -> Any:
-        return probabilities(self._margins(encoded))
+    def _probabilities(self, encoded: Matrix) -> Array:
+        return self.target_.loss.inverse_link(self._margins(encoded).T)
 
-    def _decisions(self, encoded: Any) -> Any:
+    def _decisions(self, encoded: Matrix) -> Array:
         margins = self._margins(encoded)
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def _expanded_width(self) -> int:
         return max(self._n_outputs, 1 if self.design_.is_plain else len(self.design_.source))
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Table) -> np.ndarray:
         """The log-odds of `classes_[1]`; with more classes than two, each one's score before the softmax."""
         return self._map_rows(X, self._decisions)
 
@@ -162,13 +157,13 @@ class LinearClassifier(TableClassifier):
         return {name: value for name, value in state.items() if not (is_dask(value) or on_device(value))}
 
 
-def row_shares(block: Block, total_weight: float) -> Any:
+def row_shares(block: Block, total_weight: float) -> Array:
     return block.weight / total_weight
 
 
 def _features(block: Block, design: Design, intercept: bool, densify: bool) -> Block:
     Z = design.transform(block.X, np.float64)
-    Z = dense(Z) if densify else Z
+    Z = to_dense(Z) if densify else Z
     if intercept:
         Z = with_intercept(Z)
     elif design.center.any():

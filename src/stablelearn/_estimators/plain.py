@@ -1,15 +1,15 @@
 """The two ordinary models that ours are measured against. They read raw tables as ours do."""
 
-from typing import Any, Self
+from typing import Self
 
 import lightgbm
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 
-from stablelearn._core.threads import idle_scipy_threads
+from stablelearn._core.threads import fork_safe_openmp, one_blas_thread
+from stablelearn._core.types import Matrix, Seed, Table, Vector
 from stablelearn._estimators.base import TableClassifier
-from stablelearn._learners.linear import count_outputs, probabilities
 from stablelearn._learners.trees import Trees, shared_settings
 from stablelearn._tables.design import Design
 
@@ -23,19 +23,19 @@ class PlainLogistic(TableClassifier):
 
     _last_fitted = "coef_"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
         """Fit to a raw table `X` and its labels `y`."""
-        rows = self._training_rows(X, y, sample_weight).whole
+        rows = self._training_set(X, y, sample_weight).rows.whole
         self.design_ = Design.fit(rows, self.schema_.n_levels, self.schema_.used)
         Z = self.design_.transform(rows.X, np.float64)
-        with idle_scipy_threads():
+        with one_blas_thread():
             fitted = LogisticRegression(max_iter=1000).fit(Z, rows.y, sample_weight=rows.weight)
         self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
         return self
 
-    def _probabilities(self, encoded: Any) -> np.ndarray:
+    def _probabilities(self, encoded: Matrix) -> np.ndarray:
         margins = self.design_.transform(encoded, np.float64) @ self.coef_.T + self.intercept_
-        return probabilities(margins)
+        return self.target_.loss.inverse_link(margins.T)
 
 
 class PlainBoosting(TableClassifier):
@@ -49,13 +49,14 @@ class PlainBoosting(TableClassifier):
 
     _last_fitted = "booster_"
 
-    def __init__(self, *, random_state: Any = 0) -> None:
+    def __init__(self, *, random_state: Seed = 0) -> None:
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    @fork_safe_openmp()
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
         """Fit to a raw table `X` and its labels `y`."""
-        rows = self._training_rows(X, y, sample_weight).whole
-        settings = shared_settings(count_outputs(len(self.classes_))) | {"num_leaves": 15}
+        rows = self._training_set(X, y, sample_weight).rows.whole
+        settings = shared_settings(self.target_.loss) | {"num_leaves": 15}
         settings["min_data_in_leaf"] = int(np.clip(len(rows.y) // 10, 1, 20))
         used = np.flatnonzero(self.schema_.used)
         categories = np.flatnonzero(self.schema_.n_levels[used] > 2).tolist()
@@ -77,14 +78,14 @@ class PlainBoosting(TableClassifier):
             booster = lightgbm.train(
                 settings, training, MAX_TREES, valid_sets=[dataset(held, training)], callbacks=[stop]
             )
-        self.booster_ = Trees(booster.model_to_string())
+        self.booster_ = Trees.from_text(booster.model_to_string())
         return self
 
-    def _used_columns(self, encoded: Any) -> Any:
+    def _used_columns(self, encoded: Matrix) -> Matrix:
         used = self.schema_.used
         if not used.any():
             return np.zeros((encoded.shape[0], 1))
         return encoded if used.all() else encoded[:, used]
 
-    def _probabilities(self, encoded: Any) -> np.ndarray:
-        return probabilities(self.booster_.margins(self._used_columns(encoded)))
+    def _probabilities(self, encoded: Matrix) -> np.ndarray:
+        return self.target_.loss.inverse_link(self.booster_.margins(self._used_columns(encoded)).T)

@@ -1,9 +1,8 @@
 """The default model: find each column's role, and hedge against the suspect ones."""
 
 import warnings
-from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,26 +11,19 @@ from sklearn.utils.validation import check_is_fitted
 from stablelearn._batches.batch import Adaptation, adaptation, check_table, predictor
 from stablelearn._batches.compare import MAX_ROWS, MIN_ROWS
 from stablelearn._batches.reference import Reference
-from stablelearn._core.blocks import Block, Rows, sample_positions
+from stablelearn._core.blocks import sample_positions
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number, draw_seed
 from stablelearn._core.rearrange import take_rows
+from stablelearn._core.types import Array, ColumnNames, Estimator, Matrix, Seed, Table, Vector
 from stablelearn._estimators.base import TableClassifier
-from stablelearn._hedge.mixture import fit_hedge
-from stablelearn._learners.blend import fit_blend
-from stablelearn._learners.custom import fit_own
-from stablelearn._roles.environments import environment_codes
-from stablelearn._roles.findings import investigate
-from stablelearn._roles.table import role_table
+from stablelearn._hedge.fit import fit_stable
+from stablelearn._tables.inputs import as_table
 from stablelearn._tables.names import find_columns, split_environment
-from stablelearn._tables.training import as_table, sample_vector
-
-# The learners see at most this many rows, and this many cells of a dense table. Roles come from every row.
-LEARNING_ROWS, LEARNING_CELLS = 1_000_000, 25_000_000
 
 
 class StableClassifier(TableClassifier):
-    """A classifier that finds the label's causes, and hedges against the columns that only echo it.
+    """A classifier that finds the label's causes, and hedges against the columns that only follow from it.
 
     It fits one learner on all columns and one on the columns that it trusts, and mixes their probabilities.
 
@@ -75,12 +67,12 @@ class StableClassifier(TableClassifier):
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         robustness: float = 0.5,
-        stable: Any = None,
-        unstable: Any = None,
-        random_state: Any = 0,
+        stable: ColumnNames = None,
+        unstable: ColumnNames = None,
+        random_state: Seed = 0,
     ) -> None:
         self.estimator = estimator
         self.robustness = robustness
@@ -88,7 +80,7 @@ class StableClassifier(TableClassifier):
         self.unstable = unstable
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, environment: Any = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None, environment: Vector = None) -> Self:
         """Fit to a raw table `X` and its labels `y`.
 
         `environment` gives each row's site or period, or names the column of `X` that does, which is then not
@@ -97,34 +89,13 @@ class StableClassifier(TableClassifier):
         """
         self._checked_robustness()
         X, environment = split_environment(X, environment)
-        rows = self._training_rows(X, y, sample_weight)
-        schema, seed = self.schema_, draw_seed(self.random_state)
-        found = investigate(rows, schema, len(self.classes_), environment, self.stable, self.unstable, seed)
-        sample, codes = self._learning_rows(rows, environment)
-        learn = fit_blend if self.estimator is None else partial(fit_own, self.estimator)
-        self.hedge_ = fit_hedge(
-            learn, sample, schema, found, find_columns(schema.names, self.unstable), codes, seed
+        training = self._training_set(X, y, sample_weight, environment)
+        found, self.roles_, self.hedge_ = fit_stable(
+            training, self.estimator, self.stable, self.unstable, draw_seed(self.random_state)
         )
-        self.reference_ = Reference.of(found, rows.sample(MAX_ROWS))
-        self.roles_ = role_table(found, schema)
+        self.reference_ = Reference.of(found, training.rows.sample(MAX_ROWS))
         self.adaptation_: Adaptation | None = None
         return self
-
-    def _learning_rows(self, rows: Rows, environment: Any) -> tuple[Block, np.ndarray | None]:
-        """The weighted rows that the learners see, with every class among them, and their environments."""
-        size = LEARNING_ROWS if rows.is_sparse else min(LEARNING_ROWS, LEARNING_CELLS // self.n_features_in_)
-        sample = rows.sample(size := max(size, MAX_ROWS))
-        at = np.flatnonzero(sample.weight > 0)
-        lacking = np.setdiff1d(np.arange(len(self.classes_)), sample.y[at])
-        if len(at) < len(sample.y) or lacking.size:
-            # A class without a row borrows one at almost no weight, so that it keeps its place in the output.
-            at = np.r_[np.repeat(at[:1], len(lacking)), at]
-            sample = sample.take(at)
-            sample.y[: len(lacking)] = lacking
-            sample.weight[: len(lacking)] *= 1e-3
-        if environment is None:
-            return sample, None
-        return sample, environment_codes(sample_vector(environment, rows.n_rows, size, "environment"))[at]
 
     def _checked_robustness(self) -> float:
         return float(check_number("robustness", self.robustness, 0, 1))
@@ -132,17 +103,15 @@ class StableClassifier(TableClassifier):
     @property
     def trusted_(self) -> list[Hashable]:
         check_is_fitted(self)
-        return self.roles_.index[self.schema_.used & (self.hedge_.loose < 1)].tolist()
+        return self.roles_.index[self.schema_.used & self.hedge_.is_trusted].tolist()
 
     @property
     def importances_(self) -> pd.Series:
         check_is_fitted(self)
-        share = self.hedge_.share(self._checked_robustness())
-        return pd.Series(
-            np.array([1 - share, share]) @ self.hedge_.sway, self.roles_.index, name="importance"
-        )
+        importances = self.hedge_.importances_at(self._checked_robustness())
+        return pd.Series(importances, self.roles_.index, name="importance")
 
-    def predict_proba(self, X: Any, manipulated: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Table, manipulated: ColumnNames = None) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`.
 
         `manipulated` names columns that were set from outside in these rows. They, and the effects that
@@ -150,26 +119,35 @@ class StableClassifier(TableClassifier):
         """
         return self._map_probabilities(X, manipulated, lambda chances: chances)
 
-    def predict(self, X: Any, manipulated: Any = None) -> np.ndarray:
+    def predict(self, X: Table, manipulated: ColumnNames = None) -> np.ndarray:
         """Each row's most probable class. `manipulated` is as for `predict_proba`."""
-        return self._map_probabilities(X, manipulated, self._labels)
+        return self._map_probabilities(X, manipulated, lambda chances: self.target_.decode(chances))
 
-    def _map_probabilities(self, X: Any, manipulated: Any, finish: Callable[[np.ndarray], Any]) -> Any:
+    def _map_probabilities(
+        self, X: Table, manipulated: ColumnNames, finish: Callable[[Array], Array]
+    ) -> Array:
         check_is_fitted(self)
-        share, ignored = self.hedge_.share(self._checked_robustness()), np.zeros(0, dtype=int)
+        robustness, ignored = self._checked_robustness(), np.zeros(0, dtype=int)
         if manipulated is not None:
             ignored = self.reference_.spoiled_by(find_columns(self.schema_.names, manipulated))
         if self.adaptation_ is not None:
             ignored = np.union1d(ignored, self.adaptation_.ignored)
-            share = share if self.adaptation_.share is None else self.adaptation_.share
-        predict = predictor(self.hedge_, self.reference_, ignored, share)
+            robustness = robustness if self.adaptation_.robustness is None else self.adaptation_.robustness
+        predict = predictor(self.hedge_, self.reference_, ignored, robustness)
         optional = np.isin(np.arange(self.n_features_in_), ignored) if ignored.size else False
         return self._map_rows(X, lambda encoded: finish(predict(encoded)), optional)
+
+    def _probabilities(self, encoded: Matrix) -> np.ndarray:
+        return self.hedge_.predict(encoded, self._checked_robustness())
+
+    def _predict_path(self, X: Table, levels: Sequence[float]) -> np.ndarray:
+        """Unadapted probabilities at several levels of robustness, of shape (n_rows, n_levels, n_classes)."""
+        return self._map_rows(X, lambda encoded: np.stack(self.hedge_.predict_path(encoded, levels), axis=1))
 
     def _expanded_width(self) -> int:
         return max(len(self.classes_), len(self.reference_.moments.mean))
 
-    def check(self, X: Any) -> pd.DataFrame:
+    def check(self, X: Table) -> pd.DataFrame:
         """Find which columns broke in a batch of new rows. It needs no labels.
 
         Returns
@@ -186,7 +164,7 @@ class StableClassifier(TableClassifier):
         """
         return check_table(*self._judged(X))
 
-    def adapt(self, X: Any) -> Self:
+    def adapt(self, X: Table) -> Self:
         """From now on, predict without the columns that broke in the unlabelled batch `X`.
 
         If none did, the ordinary model is used, whatever `robustness` says. Each call starts from the fitted
@@ -198,7 +176,7 @@ class StableClassifier(TableClassifier):
             warnings.warn(self.adaptation_.summary, StableLearnWarning, stacklevel=2)
         return self
 
-    def _judged(self, X: Any) -> tuple:
+    def _judged(self, X: Table) -> tuple:
         check_is_fitted(self)
         X = as_table(X)
         if X.shape[0] > MAX_ROWS:

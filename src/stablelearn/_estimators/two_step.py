@@ -1,7 +1,7 @@
 """The CRLR paper's baseline: select columns by their balanced effects, then fit logistic regression."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from stablelearn._balancing.effects import Effects, estimate_effects
 from stablelearn._balancing.weights import check_stopping, warn_unless_converged
 from stablelearn._core.arrays import reciprocal
 from stablelearn._core.parameters import check_number
+from stablelearn._core.types import Table, Vector
 from stablelearn._estimators.linear import LinearClassifier, Penalty, row_shares
 
 
@@ -72,7 +73,7 @@ class TwoStepClassifier(LinearClassifier):
         self.max_iter = max_iter
         self.tol = tol
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
         """Estimate the effects, select columns and fit the coefficients.
 
         Parameters
@@ -89,7 +90,7 @@ class TwoStepClassifier(LinearClassifier):
         l1, l2 = self._elastic_net()
         check_stopping(self.max_iter, self.tol)
 
-        rows = self._training_rows(X, y, sample_weight)
+        rows = self._training_set(X, y, sample_weight).rows
         parts, treated = self._prepare(rows, keep_rare=True, tol=self.tol)
         design, treatments = self.design_, treated.treatments
         effects = estimate_effects(treated, self.max_iter, self.tol)

@@ -1,66 +1,74 @@
 """Mix the ordinary model with the trusted one."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from stablelearn._balancing import quick_weights
 from stablelearn._core.arrays import effective_size
 from stablelearn._core.blocks import Block, Rows
+from stablelearn._core.types import Matrix
 from stablelearn._hedge.trust import SUSPECT, looseness, shake, suspicion
-from stablelearn._learners.folds import held_rows, make_folds
-from stablelearn._learners.importance import MAX_COLUMNS, sway
+from stablelearn._learners import Fitter, Learner
+from stablelearn._learners.constant import BaseRate
+from stablelearn._learners.importance import MAX_COLUMNS, permutation_importance
 from stablelearn._roles.environments import independence_weights
 from stablelearn._roles.findings import Findings
 from stablelearn._tables.schema import Schema
+from stablelearn._tables.splits import held_rows, make_folds
+from stablelearn._tables.target import Target
 
 # A share s costs about s**2 times the price in Brier score. Taking s**4 = PRICE_SCALE / price lets that cost
-# grow only with the root of a high price. MAX_LEAN keeps it near 0.01 at the usual price of 0.04.
-PRICE_SCALE, MAX_LEAN = 0.005, 0.48
+# grow only with the root of a high price. MAX_WEIGHT keeps it near 0.01 at the usual price of 0.04.
+PRICE_SCALE, MAX_WEIGHT = 0.005, 0.48
 # The chi-square at which a tie between two predictors is plain to see.
 TELLING_POWER = 25
 
 
 @dataclass(frozen=True)
-class ClassShares:
-    """The model that is left when no column is trusted."""
-
-    shares: np.ndarray
-
-    def probabilities(self, encoded: Any) -> np.ndarray:
-        return np.tile(self.shares, (encoded.shape[0], 1))
-
-
-@dataclass(frozen=True)
 class Hedge:
-    """Two learners, and the trusted one's share at the default robustness, `lean`.
+    """Two learners, and the trusted one's `mixture_weight` at the default robustness.
 
-    `trusted` is None when every column is. `loose` holds, for each input column, the share of rows in which
-    it was cut loose while the trusted learner was fitted; 1 means that it was dropped. `sway` has a row for
-    each learner: how far shuffling each column moves its predictions.
+    `trusted` is None when every column is. `resampled`, of shape (n_columns,), is the share of rows in which
+    each column was drawn from another row while the trusted learner was fitted; 1 means that it was dropped.
+    `importances`, of shape (2, n_columns), is each learner's permutation importance.
     """
 
-    ordinary: Any
-    trusted: Any
-    loose: np.ndarray
-    class_shares: np.ndarray
-    lean: float
-    sway: np.ndarray
+    ordinary: Learner
+    trusted: Learner | None
+    resampled: np.ndarray
+    base_rate: np.ndarray
+    mixture_weight: float
+    importances: np.ndarray
 
-    def share(self, robustness: float) -> float:
-        """The trusted learner's share: 0, `lean` and 1 at a robustness of 0, one half and 1."""
-        towards = self.lean * robustness
-        return towards / (towards + (1 - self.lean) * (1 - robustness))
+    @property
+    def is_trusted(self) -> np.ndarray:
+        """Whether each column is still read at a robustness of 1."""
+        return self.resampled < 1
 
-    def probabilities(self, encoded: Any, share: float) -> np.ndarray:
-        if self.trusted is None or share == 0:
-            return self.ordinary.probabilities(encoded)
-        trusted = self.trusted.probabilities(encoded)
-        if share == 1:
-            return trusted
-        return mix(self.ordinary.probabilities(encoded), trusted, self.class_shares, share)
+    def importances_at(self, robustness: float) -> np.ndarray:
+        weight = self._weight(robustness)
+        return np.array([1 - weight, weight]) @ self.importances
+
+    def predict(self, encoded: Matrix, robustness: float) -> np.ndarray:
+        return self.predict_path(encoded, [robustness])[0]
+
+    def predict_path(self, encoded: Matrix, levels: Sequence[float]) -> list[np.ndarray]:
+        """The predictions at several levels of robustness. Each learner runs once at most."""
+        weights = [self._weight(level) for level in levels]
+        if self.trusted is None or max(weights) == 0:
+            return [self.ordinary.predict(encoded)] * len(levels)
+        trusted = self.trusted.predict(encoded)
+        ordinary = trusted if min(weights) == 1 else self.ordinary.predict(encoded)
+        return [
+            trusted if weight == 1 else mix(ordinary, trusted, self.base_rate, weight) for weight in weights
+        ]
+
+    def _weight(self, robustness: float) -> float:
+        """The trusted learner's weight: 0, `mixture_weight` and 1 at a robustness of 0, one half and 1."""
+        towards = self.mixture_weight * robustness
+        return towards / (towards + (1 - self.mixture_weight) * (1 - robustness))
 
 
 def mix(ordinary: np.ndarray, trusted: np.ndarray, class_shares: np.ndarray, share: float) -> np.ndarray:
@@ -74,73 +82,75 @@ def mix(ordinary: np.ndarray, trusted: np.ndarray, class_shares: np.ndarray, sha
 
 
 def fit_hedge(
-    fit: Callable[..., tuple[Any, np.ndarray]],
+    fit: Fitter,
     sample: Block,
     schema: Schema,
+    target: Target,
     found: Findings,
     unstable: np.ndarray,
     environment: np.ndarray | None,
     seed: int,
 ) -> Hedge:
-    """Fit both learners with `fit(sample, n_levels, columns, folds, seed)`, and choose the lean."""
+    """Fit both learners, and choose the mixture weight."""
     rng = np.random.default_rng(seed)
-    folds = make_folds(sample.y, rng)
-    class_shares = np.bincount(sample.y, sample.weight) / sample.weight.sum()
-    ordinary, on_all = fit(sample, schema.n_levels, np.flatnonzero(schema.used), folds, seed)
-    loose = np.zeros(len(schema.used))
-    loose[found.columns] = looseness(found)
-    loose[unstable] = 1
+    folds = make_folds(target.strata(sample.y), rng)
+    class_shares = target.base_rate(sample.y, sample.weight)
+    ordinary, on_all = fit(sample, np.flatnonzero(schema.used), folds)
+    resampled = np.zeros(len(schema.used))
+    resampled[found.columns] = looseness(found)
+    resampled[unstable] = 1
     # In order of relevance, so that nothing depends on the table's order.
     order = np.argsort(-found.relevance, kind="stable")
     ranked = found.columns[order]
-    swaying = ranked[:MAX_COLUMNS]
-    sway_of_all = sway(ordinary.probabilities, sample.X, swaying)
-    if not (loose.any() or found.tilted):
-        return Hedge(ordinary, None, loose, class_shares, 0.5, np.array([sway_of_all] * 2))
+    measured = ranked[:MAX_COLUMNS]
+    of_ordinary = permutation_importance(ordinary.predict, sample.X, measured)
+    if not (resampled.any() or found.tilted):
+        return Hedge(ordinary, None, resampled, class_shares, 0.5, np.array([of_ordinary] * 2))
 
-    partly = ranked[(loose[ranked] > 0) & (loose[ranked] < 1)]
+    partly = ranked[(resampled[ranked] > 0) & (resampled[ranked] < 1)]
     weight = sample.weight
     if environment is not None and found.vanishes.any():
         weight = weight * independence_weights(sample, environment)
     if found.tilted:
-        weight = _balanced(
-            sample._replace(weight=weight), schema, ranked[found.linked[order]], len(class_shares)
-        )
-    kept = np.flatnonzero(schema.used & (loose < 1))
+        weight = _balanced(sample._replace(weight=weight), schema, ranked[found.linked[order]], target)
+    kept = np.flatnonzero(schema.used & (resampled < 1))
     if kept.size:
-        shaken = Block(shake(sample.X, partly, loose[partly], rng), sample.y, weight)
-        trusted, on_trusted = fit(shaken, schema.n_levels, kept, folds, seed)
+        shaken = Block(shake(sample.X, partly, resampled[partly], rng), sample.y, weight)
+        trusted, on_trusted = fit(shaken, kept, folds)
     else:
-        trusted = ClassShares(class_shares)
-        on_trusted = trusted.probabilities(on_all)
+        trusted = BaseRate(class_shares)
+        on_trusted = trusted.predict(on_all)
 
     at = held_rows(folds)[: min(len(on_all), len(on_trusted))]
     on_all, on_trusted = on_all[: len(at)], on_trusted[: len(at)]
     price = np.average(((on_all - on_trusted) ** 2).sum(axis=1) / 2, weights=sample.weight[at])
-    lean = (
-        min((PRICE_SCALE / (price + 1e-12)) ** 0.25, MAX_LEAN) * _sureness(found, loose[found.columns]) ** 0.5
+    mixture_weight = (
+        min((PRICE_SCALE / (price + 1e-12)) ** 0.25, MAX_WEIGHT)
+        * _sureness(found, resampled[found.columns]) ** 0.5
     )
     if environment is not None:
         held = Block(None, sample.y[at], weight[at])
         seen = _best_in_worst_environment(on_all, on_trusted, class_shares, held, environment[at])
         # A link that the known environments can undo, a new one can reverse.
         odds = seen / (1 - seen) * (3 if found.vanishes.any() else 1)
-        lean = max(lean, odds / (1 + odds))
-    sways = np.array([sway_of_all, sway(trusted.probabilities, sample.X, swaying[loose[swaying] < 1])])
-    return Hedge(ordinary, trusted, loose, class_shares, float(lean), sways)
+        mixture_weight = max(mixture_weight, odds / (1 + odds))
+    importances = np.array(
+        [of_ordinary, permutation_importance(trusted.predict, sample.X, measured[resampled[measured] < 1])]
+    )
+    return Hedge(ordinary, trusted, resampled, class_shares, float(mixture_weight), importances)
 
 
-def _balanced(sample: Block, schema: Schema, columns: np.ndarray, n_classes: int) -> np.ndarray:
+def _balanced(sample: Block, schema: Schema, columns: np.ndarray, target: Target) -> np.ndarray:
     """CRLR's weights on some columns. They undo selection on the features, unless they keep too few rows."""
     rows = Rows(sample._replace(X=sample.X[:, columns]))
-    weight = quick_weights(rows, schema.n_levels[columns], n_classes) + 0.01 * sample.weight
+    weight = quick_weights(rows, schema.n_levels[columns], target) + 0.01 * sample.weight
     return weight if effective_size(weight) > 0.25 * effective_size(sample.weight) else sample.weight
 
 
-def _sureness(found: Findings, loose: np.ndarray) -> float:
+def _sureness(found: Findings, resampled: np.ndarray) -> float:
     """How sure the suspects are, weighted by their relevance."""
     chance = suspicion(found)
-    weight = found.relevance * loose * (chance > SUSPECT)
+    weight = found.relevance * resampled * (chance > SUSPECT)
     # Directions show in how the label ties two predictors together. If even the best two are too weak for
     # that to be seen, the chances are only the prior's.
     second, first = np.sort(np.r_[0, found.relevance])[-2:]

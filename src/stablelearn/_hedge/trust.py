@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stablelearn._core.arrays import dense
+from stablelearn._core.arrays import to_dense
 from stablelearn._core.rearrange import overwrite
 from stablelearn._roles.findings import Findings
 
@@ -49,7 +49,7 @@ def shake(X: Any, columns: np.ndarray, shares: np.ndarray, rng: np.random.Genera
     """`X` with each of `columns`, in its share of the rows, taken from another row."""
     if not columns.size:
         return X
-    values = dense(X[:, columns])
+    values = to_dense(X[:, columns])
     for position, share in enumerate(shares):
         rows = np.flatnonzero(rng.random(len(values)) < share)
         values[rows, position] = values[rng.integers(len(values), size=len(rows)), position]

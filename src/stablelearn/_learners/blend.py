@@ -1,31 +1,32 @@
-"""The default learner: logistic regression and LightGBM, mixed and calibrated on rows that neither saw."""
+"""The default learner: a linear model and LightGBM, mixed and calibrated on rows that neither saw."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 from scipy.special import chdtri
 
 from stablelearn._core import limits
 from stablelearn._core.arrays import reciprocal
 from stablelearn._core.blocks import Block, Parts, split
+from stablelearn._core.losses import Loss
 from stablelearn._core.progress import track
 from stablelearn._core.rearrange import take_columns
-from stablelearn._core.threads import idle_scipy_threads
-from stablelearn._learners.folds import Fold, held_rows
+from stablelearn._core.threads import fork_safe_openmp, minimize_lbfgs
+from stablelearn._core.types import Array, Matrix
+from stablelearn._learners.canonical import SCALING_ROWS, canonical_form
 from stablelearn._learners.linear import (
     ALWAYS_NEWTON,
-    Regression,
-    count_outputs,
-    log_loss,
-    probabilities,
+    ElasticNet,
     with_intercept,
 )
 from stablelearn._learners.trees import Trees, shared_settings
-from stablelearn._learners.view import VIEW_ROWS, View
 from stablelearn._tables.design import MAX_INDICATORS, VALUE, Design
+from stablelearn._tables.schema import Schema
+from stablelearn._tables.splits import Fold, held_rows
+from stablelearn._tables.target import Target
 
 MAX_DESIGN_CELLS = 2**24
 RIDGES = (300.0, 30.0, 3.0, 0.3)
@@ -36,55 +37,57 @@ USUAL_TREE_SHARE, PULL = 0.6, 0.03
 
 @dataclass(frozen=True)
 class Blend:
-    """Margins are `design @ coef.T + intercept`, plus `tree_weight` times the sum of the boosters'."""
+    """A linear model plus `tree_weight` times the sum of the boosters, in the margins of `loss`.
 
-    view: View
+    Both read the `canonical` form of a row: the linear model through `design`, with `coef` of shape
+    (n_outputs, n_features), and the trees by its `tree_columns`.
+    """
+
+    loss: Loss
+    canonical: Design
     design: Design
-    coef: np.ndarray
-    intercept: np.ndarray
-    tree_columns: np.ndarray
+    coef: Array
+    intercept: Array
+    tree_columns: Array
     boosters: tuple[Trees, ...]
     tree_weight: float
 
-    def probabilities(self, encoded: Any) -> np.ndarray:
-        X = self.view.transform(encoded)
+    def predict(self, encoded: Matrix) -> Array:
+        X = self.canonical.transform(encoded, keep_gaps=True)
         margins = self.design.transform(X, float) @ self.coef.T + self.intercept
         X = _tree_input(X, self.tree_columns)
         for booster in self.boosters:
             margins += self.tree_weight * booster.margins(X)
-        return probabilities(margins)
+        return self.loss.inverse_link(margins.T)
 
 
 def fit_blend(
-    sample: Block, n_levels: np.ndarray, columns: np.ndarray, folds: list[Fold], seed: int
-) -> tuple[Blend, np.ndarray]:
-    """The learner on some `columns`, and its probabilities for `held_rows(folds)`."""
-    view = View.fit(sample, n_levels, columns)
-    sample = Block(view.transform(sample.X), sample.y, sample.weight / sample.weight.mean())
-    n_outputs = count_outputs(int(sample.y.max()) + 1)
-    design = Design.fit(sample, view.n_levels, max_indicators=_indicators(sample, view.n_levels))
-    limits.COEFFICIENTS.check(n_outputs * len(design.source), "The model")
+    schema: Schema, target: Target, seed: int, sample: Block, columns: Array, folds: list[Fold]
+) -> tuple[Blend, Array]:
+    """The learner on some `columns`, and its predictions for `held_rows(folds)`."""
+    canonical, n_levels = canonical_form(sample, schema, columns)
+    loss, weight = target.loss, sample.weight / sample.weight.mean()
+    sample = Block(canonical.transform(sample.X, keep_gaps=True), sample.y, weight)
+    design = Design.fit(sample, n_levels, max_indicators=_indicators(sample, n_levels))
+    limits.COEFFICIENTS.check(loss.n_outputs * len(design.source), "The model")
     # In a wide table the linear model chooses the trees' columns, and must not see the rows that judge them.
     wide = len(columns) > MAX_TREE_COLUMNS
     folds = folds[:1] if wide else folds
-    linear, coef, refit = _fit_linear(sample, design, n_outputs, folds)
+    linear, coef, refit = _fit_linear(sample, design, loss, folds)
     strength = np.bincount(design.source, (coef[:, :-1] ** 2).sum(axis=0))
     tree_columns = np.sort(np.argsort(-strength, kind="stable")[:MAX_TREE_COLUMNS])
     # With few rows to a column, the held-out ones are worth a second fit, and trees seldom win.
     scarce = wide and len(sample.y) < 10 * len(columns)
     coef = refit() if scarce else coef
     narrow = sample._replace(X=_tree_input(sample.X, tree_columns))
-    trees, boosters = _fit_trees(narrow, view.n_levels[tree_columns], n_outputs, folds, seed)
+    trees, boosters = _fit_trees(narrow, n_levels[tree_columns], loss, folds, seed)
 
     at = held_rows(folds)
-    share, scale = _calibrate(
-        linear, trees, sample.y[at], sample.weight[at], 0 if scarce else USUAL_TREE_SHARE
-    )
-    coef = coef * scale * (1 - share)
-    blend = Blend(
-        view, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, scale * share / len(boosters)
-    )
-    return blend, probabilities(scale * (share * trees + (1 - share) * linear))
+    held = Block(None, sample.y[at], sample.weight[at])
+    share, scale = _calibrate(linear, trees, loss, held, 0 if scarce else USUAL_TREE_SHARE)
+    coef, tree_weight = coef * scale * (1 - share), scale * share / len(boosters)
+    blend = Blend(loss, canonical, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, tree_weight)
+    return blend, loss.inverse_link(scale * (share * trees + (1 - share) * linear).T)
 
 
 def _indicators(sample: Block, n_levels: np.ndarray) -> int:
@@ -105,18 +108,16 @@ def _indicators(sample: Block, n_levels: np.ndarray) -> int:
     return MAX_INDICATORS
 
 
-def _calibrate(
-    linear: np.ndarray, trees: np.ndarray, y: np.ndarray, weight: np.ndarray, usual: float
-) -> np.ndarray:
+def _calibrate(linear: Array, trees: Array, loss: Loss, held: Block, usual: float) -> Array:
     """The trees' share of the margin, drawn towards the `usual` one, and the margin's scale."""
+    n_rows = len(held.y)
 
-    def loss(mix: np.ndarray) -> float:
-        share, scale = mix
-        prior = (PULL + 5 / len(y)) * (share - usual) ** 2 + 20 / len(y) * (scale - 1) ** 2
-        return log_loss(scale * (share * trees + (1 - share) * linear), y, weight) + prior
+    def objective(point: Array) -> float:
+        share, scale = point
+        prior = (PULL + 5 / n_rows) * (share - usual) ** 2 + 20 / n_rows * (scale - 1) ** 2
+        return loss.mean(scale * (share * trees + (1 - share) * linear).T, held.y, held.weight) + prior
 
-    with idle_scipy_threads():
-        return optimize.minimize(loss, (0.5, 1), bounds=[(0, 1), (0.2, 3)], method="L-BFGS-B", tol=1e-7).x
+    return minimize_lbfgs(objective, np.array([0.5, 1]), bounds=[(0, 1), (0.2, 3)], tol=1e-7).x
 
 
 def _features(block: Block, design: Design) -> Block:
@@ -124,10 +125,11 @@ def _features(block: Block, design: Design) -> Block:
 
 
 def _fit_linear(
-    sample: Block, design: Design, n_outputs: int, folds: list[Fold]
+    sample: Block, design: Design, loss: Loss, folds: list[Fold]
 ) -> tuple[np.ndarray, np.ndarray, Callable[[], np.ndarray]]:
     """At the best ridge: held-out margins, the folds' mean coefficients, and a way to fit all rows."""
     n, width, is_sparse = len(sample.y), len(design.source) + 1, sparse.issparse(sample.X)
+    n_outputs = loss.n_outputs
     newton = not is_sparse and n_outputs * width <= ALWAYS_NEWTON
     block_width = 4 * n_outputs if is_sparse else width * (n_outputs if newton else 1)
     penalty = np.r_[_penalty_scales(sample.X, design), 0] / (2 * n)
@@ -136,7 +138,7 @@ def _fit_linear(
         return Parts.of([[_features(block, design) for block in split(rows, block_width)]])
 
     def solve(parts: Parts, ridge: float, start: np.ndarray) -> np.ndarray:
-        problem = Regression(parts, n_outputs, np.zeros(width), ridge * penalty, newton)
+        problem = ElasticNet(parts, loss, np.zeros(width), ridge * penalty, newton)
         return problem.solve(parts.map(lambda block: block.weight / n), start, 100, 0.05).coef
 
     training = [features(sample.take(fold.training)) for fold in folds]
@@ -145,38 +147,39 @@ def _fit_linear(
     for ridge in track(RIDGES, "Fitting the linear part", len(RIDGES)):
         coefs = [solve(parts, ridge, coef) for parts, coef in zip(training, coefs, strict=True)]
         margins = np.vstack([Z @ coef.T for Z, coef in zip(held, coefs, strict=True)])
-        loss = log_loss(margins, sample.y[at], sample.weight[at])
-        if loss > least * (1 - 1e-3):
+        value = loss.mean(margins.T, sample.y[at], sample.weight[at])
+        if value > least * (1 - 1e-3):
             break
-        least, best_ridge, best_margins, mean = loss, ridge, margins, np.mean(coefs, axis=0)
+        least, best_ridge, best_margins, mean = value, ridge, margins, np.mean(coefs, axis=0)
     return best_margins, mean, lambda: solve(features(sample), best_ridge, mean)
 
 
-def _penalty_scales(X: Any, design: Design) -> np.ndarray:
+def _penalty_scales(X: Matrix, design: Design) -> np.ndarray:
     """Standardising inflates a rare flag or word, so it is penalised as an even flag would be."""
     if sparse.issparse(X):
         rarer = np.bincount(X.indices, minlength=X.shape[1]).clip(1, X.shape[0] / 2) / X.shape[0]
     else:
-        head = X[:VIEW_ROWS]
+        head = X[:SCALING_ROWS]
         low, high = (head == np.fmin.reduce(head)).sum(axis=0), (head == np.fmax.reduce(head)).sum(axis=0)
         is_flag = low + high == (~np.isnan(head)).sum(axis=0)
         rarer = np.where(is_flag, np.minimum(low, high).clip(1) / (low + high).clip(2), 0.5)
     return np.where(design.level == VALUE, 1 / (4 * rarer * (1 - rarer))[design.source], 1)
 
 
-def _tree_input(X: Any, columns: np.ndarray) -> Any:
+def _tree_input(X: Matrix, columns: Array) -> Matrix:
     return X if len(columns) == X.shape[1] else take_columns(X, columns)
 
 
+@fork_safe_openmp()
 def _fit_trees(
-    sample: Block, n_levels: np.ndarray, n_outputs: int, folds: list[Fold], seed: int
+    sample: Block, n_levels: np.ndarray, loss: Loss, folds: list[Fold], seed: int
 ) -> tuple[np.ndarray, tuple[Trees, ...]]:
     """Held-out margins, and one booster for each fold, all stopped at the round that validates best."""
     import lightgbm
 
     n, large = len(sample.y), len(sample.y) * max(len(n_levels), 10) > LARGE_CELLS
     settings = {
-        **shared_settings(n_outputs),
+        **shared_settings(loss),
         "learning_rate": 0.15 if n > 30_000 else 0.1,
         "num_leaves": 31 if n > 30_000 else 15,
         "min_data_in_leaf": int(np.clip(n // 15, 1, 20)),
@@ -192,14 +195,16 @@ def _fit_trees(
     categories = np.flatnonzero(n_levels > 2).tolist()
     data = lightgbm.Dataset(sample.X, sample.y, weight=sample.weight, categorical_feature=categories)
     rounds = iter(track(range(MAX_TREES), "Growing trees", None))
-    callbacks: list[Any] = [
+    callbacks: list[Callable] = [
         lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=2e-4),
         lambda _: next(rounds, None),
     ]
-    result: Any = lightgbm.cv(
+    result: dict[str, Any] = lightgbm.cv(
         settings, data, MAX_TREES, folds=folds, callbacks=callbacks, return_cvbooster=True
     )
     grown = result["cvbooster"]
-    boosters = tuple(Trees(booster.model_to_string(grown.best_iteration)) for booster in grown.boosters)
+    boosters = tuple(
+        Trees.from_text(booster.model_to_string(grown.best_iteration)) for booster in grown.boosters
+    )
     margins = [booster.margins(sample.X[fold.held]) for booster, fold in zip(boosters, folds, strict=True)]
     return np.vstack(margins), boosters

@@ -1,23 +1,25 @@
-"""Weighted logistic regression with an elastic-net penalty, as sums over blocks of rows.
+"""A weighted linear model of any `Loss` with an elastic-net penalty, as sums over blocks of rows.
 
     minimise  sum_i w_i loss_i(coef) + sum_cj (l2_j coef_cj**2 + l1_j |coef_cj|)
 
-`coef` has one row for two classes and one row per class otherwise. An intercept is a column of ones with no
-penalty. Proximal Newton steps need few passes over the rows; where the Hessian would cost more than the
+`coef` has the shape (n_outputs, n_features). An intercept is a column of ones with no penalty. Proximal
+Newton steps need few passes over the rows; where the Hessian would cost more than the
 passes that it saves, L-BFGS-B takes over. Both give exact zeros.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import Bounds
 
-from stablelearn._core.arrays import beside, class_indicators, namespace
+from stablelearn._core.arrays import beside, namespace
 from stablelearn._core.blocks import Block, Parts
+from stablelearn._core.losses import Loss
 from stablelearn._core.progress import track
-from stablelearn._core.threads import idle_scipy_threads
+from stablelearn._core.threads import minimize_lbfgs
+from stablelearn._core.types import Array, Matrix
 
 ALWAYS_NEWTON, MAX_NEWTON = 128, 1100
 MAX_SIGN_CHANGES = 200
@@ -35,11 +37,11 @@ def suits_newton(n_coefficients: int, n_rows: int, is_sparse: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Regression:
-    """A regression problem, less its weights."""
+class ElasticNet:
+    """The problem, less its weights. `l1` and `l2` have the shape (n_features,)."""
 
     features: Parts
-    n_outputs: int
+    loss: Loss
     l1: np.ndarray
     l2: np.ndarray
     newton: bool
@@ -49,12 +51,12 @@ class Regression:
         return float((self.l2 * coef**2 + self.l1 * abs(coef)).sum())
 
     def losses(self, coef: np.ndarray) -> Parts:
-        return self.features.map(_losses, coef)
+        return self.features.map(_losses, self.loss, coef)
 
     def solve(self, weights: Parts, start: np.ndarray | None, max_iter: int, tol: float) -> Coefficients:
         """The best coefficients under each row's weight, to about `(tol / 10)**2` in the objective."""
         if start is None:
-            start = np.zeros((self.n_outputs, len(self.l1))) if self.start is None else self.start
+            start = np.zeros((self.loss.n_outputs, len(self.l1))) if self.start is None else self.start
         return (self._newton if self.newton else self._quasi_newton)(
             weights, start, max_iter, (tol / 10) ** 2
         )
@@ -63,7 +65,7 @@ class Regression:
         l1, l2 = np.tile(self.l1, len(coef)), np.tile(self.l2, len(coef))
         value, step, gain = np.inf, np.zeros_like(coef), 0.0
         for _ in track(range(max_iter), "Fitting coefficients", None):
-            loss, gradient, hessian = self.features.sum(loss_sums, weights, coef + step, True)
+            loss, gradient, hessian = self.features.sum(loss_sums, weights, self.loss, coef + step, True)
             if not loss + self.penalty(coef + step) <= value - 1e-4 * gain:
                 step, gain = step / 2, gain / 2
                 if gain > precision * value:
@@ -85,38 +87,32 @@ class Regression:
         self, weights: Parts, coef: np.ndarray, max_iter: int, precision: float
     ) -> Coefficients:
         """L-BFGS-B on each coefficient's positive and negative part, which makes the L1 term linear."""
-        # Scaling by the Hessian's diagonal, as it is at a typical probability, saves a third of the passes.
+        # Scaling by the Hessian's diagonal, as it is at a typical row, saves a third of the passes.
         (squares,) = self.features.sum(_square_sums, weights)
-        scale = 1 / np.sqrt(0.1 * squares + 2 * self.l2 + 1e-12)
+        scale = 1 / np.sqrt(self.loss.typical_curvature * squares + 2 * self.l2 + 1e-12)
         steps = iter(track(range(max_iter), "Fitting coefficients", None))
 
         def objective(halves: np.ndarray) -> tuple[float, np.ndarray]:
             positive, negative = halves.reshape(2, *coef.shape) * scale
             point = positive - negative
-            loss, gradient = self.features.sum(loss_sums, weights, point, False)
+            loss, gradient = self.features.sum(loss_sums, weights, self.loss, point, False)
             gradient = gradient + 2 * self.l2 * point
             value = loss + (self.l2 * point**2 + self.l1 * (positive + negative)).sum()
             return value, (np.stack([self.l1 + gradient, self.l1 - gradient]) * scale).ravel()
 
-        with idle_scipy_threads():
-            result = minimize(
-                objective,
-                (np.maximum([coef, -coef], 0) / scale).ravel(),
-                jac=True,
-                method="L-BFGS-B",
-                bounds=Bounds(0, np.inf),
-                callback=lambda _: next(steps, None),
-                options={"maxiter": max_iter, "ftol": precision / 20, "gtol": precision},
-            )
+        result = minimize_lbfgs(
+            objective,
+            (np.maximum([coef, -coef], 0) / scale).ravel(),
+            jac=True,
+            bounds=Bounds(0, np.inf),
+            callback=lambda _: next(steps, None),
+            options={"maxiter": max_iter, "ftol": precision / 20, "gtol": precision},
+        )
         positive, negative = result.x.reshape(2, *coef.shape) * scale
         return Coefficients(positive - negative, result.status != 1)
 
 
-def count_outputs(n_classes: int) -> int:
-    return 1 if n_classes == 2 else n_classes
-
-
-def with_intercept(Z: Any) -> Any:
+def with_intercept(Z: Matrix) -> Matrix:
     """`Z` with a last column of ones."""
     ones = beside(np.ones((Z.shape[0], 1)), Z)
     if sparse.issparse(Z):
@@ -124,65 +120,19 @@ def with_intercept(Z: Any) -> Any:
     return namespace(Z).concat([Z, ones], axis=1)
 
 
-def probabilities(margins: Any) -> Any:
-    """Each row's probability of each class, from margins of shape (n_rows, n_outputs)."""
-    return _softmax(margins.T)[0].T
-
-
-def log_loss(margins: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
-    """The weighted mean loss of margins of shape (n_rows, n_outputs)."""
-    return -np.average(_softmax(margins.T)[1][y, np.arange(len(y))], weights=weight)
-
-
-def _softmax(margins: Any) -> tuple[Any, Any]:
-    """Each class's probability and its logarithm, from margins of shape (n_outputs, n_rows)."""
-    xp = namespace(margins)
-    if margins.shape[0] == 1:
-        margins = xp.concat([xp.zeros_like(margins), margins], axis=0)
-    margins = margins - xp.max(margins, axis=0)
-    odds = xp.exp(margins)
-    total = xp.sum(odds, axis=0)
-    return odds / total, margins - xp.log(total)
-
-
-def _fit_of(block: Block, coef: np.ndarray) -> tuple[Any, Any, Any]:
-    """Each row's loss; and for each output, its probability and its indicator."""
-    chance, log_chance = _softmax(beside(coef, block.X) @ block.X.T)
-    truth = class_indicators(block.y, chance.shape[0])
-    losses = -namespace(truth).sum(truth * log_chance, axis=0)
-    return losses, chance[-len(coef) :, :], truth[-len(coef) :, :]
-
-
-def _square_sums(block: Block, weights: Any) -> tuple:
+def _square_sums(block: Block, weights: Array) -> tuple:
     return (weights @ (block.X * block.X),)
 
 
-def _losses(block: Block, coef: np.ndarray) -> Any:
-    return _fit_of(block, coef)[0]
+def _losses(block: Block, loss: Loss, coef: Array) -> Array:
+    return loss.derivatives(beside(coef, block.X) @ block.X.T, block.y).losses
 
 
-def loss_sums(block: Block, weights: Any, coef: np.ndarray, with_hessian: bool) -> tuple:
+def loss_sums(block: Block, weights: Array, loss: Loss, coef: Array, with_hessian: bool) -> tuple:
     """The weighted loss of a block, its gradient by `coef` and, if asked, its Hessian by `coef.ravel()`."""
-    losses, chance, truth = _fit_of(block, coef)
-    sums = weights @ losses, ((chance - truth) * weights) @ block.X
-    return (*sums, _hessian(block.X, chance, weights)) if with_hessian else sums
-
-
-def _hessian(X: Any, chance: Any, weights: Any) -> Any:
-    xp = namespace(X)
-    n_outputs, width = chance.shape[0], X.shape[1]
-    if n_outputs == 1:
-        return _gram(X * xp.sqrt(weights * chance[0, :] * (1 - chance[0, :]))[:, None])
-    spread = (chance * xp.sqrt(weights)).T[:, :, None] * X[:, None, :]
-    hessian = -_gram(xp.reshape(spread, (X.shape[0], -1)))
-    for output in range(n_outputs):
-        own = slice(output * width, (output + 1) * width)
-        hessian[own, own] = _hessian(X, chance[output : output + 1, :], weights)
-    return hessian
-
-
-def _gram(X: Any) -> Any:
-    return X.T @ X
+    losses, gradient, fitted = loss.derivatives(beside(coef, block.X) @ block.X.T, block.y)
+    sums = weights @ losses, (gradient * weights) @ block.X
+    return (*sums, loss.hessian(block.X, fitted, weights)) if with_hessian else sums
 
 
 def minimize_quadratic(hessian: np.ndarray, linear: np.ndarray, l1: np.ndarray, x: np.ndarray) -> np.ndarray:

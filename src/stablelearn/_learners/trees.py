@@ -1,52 +1,58 @@
 """One booster's trees as arrays, read from LightGBM's text format."""
 
 from collections import defaultdict
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from stablelearn._core.arrays import dense
+from stablelearn._core.arrays import to_dense
 from stablelearn._core.blocks import row_slices
+from stablelearn._core.losses import Loss
 from stablelearn._core.rearrange import take_columns
+from stablelearn._core.types import Array, Matrix
 
 # Bits of LightGBM's `decision_type`.
 _BY_LEVEL, _GAPS_GO_LEFT, _SAW_GAPS = 1, 2, 8
 
 
-def shared_settings(n_outputs: int) -> dict[str, Any]:
-    """LightGBM's settings for a quiet, repeatable classifier."""
-    objective = "binary" if n_outputs == 1 else "multiclass"
-    return {
-        "objective": objective,
-        "num_class": n_outputs,
-        "force_col_wise": True,
-        "deterministic": True,
-        "verbosity": -1,
-    }
+def shared_settings(loss: Loss) -> dict[str, Any]:
+    """LightGBM's settings for a quiet, repeatable model."""
+    return {**loss.lightgbm_objective, "force_col_wise": True, "deterministic": True, "verbosity": -1}
 
 
+@dataclass(frozen=True)
 class Trees:
-    """The trees of one booster. `text` is LightGBM's, and all that a model file keeps.
+    """The trees of one booster. Tree t adds to output `t % n_outputs`.
 
-    A row of `splits` holds a split's position in `columns`; its left child, its right child and the child
-    that gaps go to; and, for a category, its first word in `level_bits` and its number of words. As in the
-    text, a child is a later split of the same tree, or `~k` for the tree's leaf k.
+    Tree t owns the rows `first_splits[t]:first_splits[t + 1]` of `splits` and `thresholds`, and one more of
+    `leaves` than that. A row of `splits` holds the split's position in `columns`; its left child, its right
+    child and the child that gaps go to; and, for a category, its first word in `level_bits` and its number of
+    words. As in LightGBM's text, a child is a later split of the same tree, or `~k` for the tree's leaf k.
     """
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    n_outputs: int
+    columns: Array
+    first_splits: Array
+    splits: Array
+    thresholds: Array
+    level_bits: Array
+    leaves: Array
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
         lines = defaultdict(list)
         for line in text.partition("end of trees")[0].split("\n"):
             key, _, values = line.partition("=")
             lines[key].append(values)
 
-        def numbers(key: str, dtype: type = np.int32) -> np.ndarray:
+        def numbers(key: str, dtype: type = np.int32) -> Array:
             return np.fromstring(" ".join(lines[key]).strip(), dtype, sep=" ")
 
-        (self.n_outputs,) = numbers("num_tree_per_iteration").tolist()
-        n_splits, kind = numbers("num_leaves") - 1, numbers("decision_type")
-        self.first_splits, self.leaves = np.r_[0, n_splits.cumsum()], numbers("leaf_value", float)
-        self.columns, position = np.unique(numbers("split_feature"), return_inverse=True)
+        (n_outputs,) = numbers("num_tree_per_iteration").tolist()
+        first_splits, kind = np.r_[0, (numbers("num_leaves") - 1).cumsum()], numbers("decision_type")
+        columns, position = np.unique(numbers("split_feature"), return_inverse=True)
         left, right, thresholds = numbers("left_child"), numbers("right_child"), numbers("threshold", float)
         # A split that met no gap in training takes one for zero.
         gap_side = np.where(np.where(kind & _SAW_GAPS, kind & _GAPS_GO_LEFT, thresholds >= 0), left, right)
@@ -54,38 +60,52 @@ class Trees:
         # The sets of levels follow each other in the order of their splits. Each tree's bounds start at 0.
         steps, n_words = np.diff(numbers("cat_boundaries")), np.zeros_like(kind)
         n_words[(kind & _BY_LEVEL) > 0] = steps[steps > 0]
-        self.level_bits = numbers("cat_threshold", np.uint32)
         fields = position, left, right, gap_side, n_words.cumsum() - n_words, n_words
-        self.splits = np.column_stack(fields).astype(np.int32)
-        rounded = thresholds.clip(-3e38, 3e38).astype(np.float32)
-        # A float32 is at most the threshold exactly if it is at most the threshold rounded down.
-        rounded = np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
-        self.thresholds = {"float32": rounded, "float64": thresholds}
-        if not self._is_sound(n_splits):
+        splits, level_bits = np.column_stack(fields).astype(np.int32), numbers("cat_threshold", np.uint32)
+        return cls(
+            n_outputs, columns, first_splits, splits, thresholds, level_bits, numbers("leaf_value", float)
+        )
+
+    def __post_init__(self) -> None:
+        if not self._is_sound():
             raise ValueError("The trees are malformed.")
 
-    def _is_sound(self, n_splits: np.ndarray) -> bool:
-        """Whether every index is in range. The kernel trusts them, and the text may come from anywhere."""
-        total = self.first_splits[-1]
+    def _is_sound(self) -> bool:
+        """Whether every index is in range. The kernel trusts them, and a file may come from anywhere."""
+        n_splits, total = np.diff(self.first_splits), len(self.splits)
         if not (
-            total == len(self.splits) == len(self.thresholds["float64"]) == len(self.leaves) - len(n_splits)
-            and len(self.level_bits) == self.splits[:, 5].sum(dtype=int)
-            and 0 < self.n_outputs <= len(n_splits)
+            0 < self.n_outputs <= len(n_splits)
+            and (self.first_splits[0], self.first_splits[-1]) == (0, total)
             and n_splits.min() >= 0
+            and self.splits.shape == (len(self.thresholds), 6)
+            and len(self.leaves) == total + len(n_splits)
         ):
             return False
-        size, children = np.repeat(n_splits, n_splits)[:, None], self.splits[:, 1:3]
+        position, children, words = self.splits[:, 0], self.splits[:, 1:4], self.splits[:, 4:]
+        size = np.repeat(n_splits, n_splits)[:, None]
         node = (np.arange(total) - np.repeat(self.first_splits[:-1], n_splits))[:, None]
-        return bool(np.where(children < 0, ~children <= size, (node < children) & (children < size)).all())
+        return bool(
+            np.where(children < 0, ~children <= size, (node < children) & (children < size)).all()
+            and ((position >= 0) & (position < len(self.columns))).all()
+            and (words >= 0).all()
+            and (words.sum(axis=1, dtype=int) <= len(self.level_bits)).all()
+        )
 
-    def margins(self, X: Any) -> np.ndarray:
+    @cached_property
+    def _single_thresholds(self) -> Array:
+        rounded = self.thresholds.clip(-3e38, 3e38).astype(np.float32)
+        # A float32 is at most the threshold exactly if it is at most the threshold rounded down.
+        return np.where(rounded > self.thresholds, np.nextafter(rounded, -np.inf), rounded)
+
+    def margins(self, X: Matrix) -> Array:
         """The summed leaves of dense or sparse rows of floats, of shape (n_rows, n_outputs)."""
         from stablelearn._learners.tree_kernel import add_leaves
 
-        arrays = self.splits, self.thresholds[X.dtype.name], self.level_bits, self.first_splits, self.leaves
+        thresholds = self._single_thresholds if X.dtype == np.float32 else self.thresholds
+        arrays = self.splits, thresholds, self.level_bits, self.first_splits, self.leaves
         parts = [np.zeros((self.n_outputs, 0))]
         for rows in row_slices(X, len(self.columns)):
-            cells = np.ascontiguousarray(dense(take_columns(X[rows], self.columns)))
+            cells = np.ascontiguousarray(to_dense(take_columns(X[rows], self.columns)))
             parts.append(margins := np.zeros((self.n_outputs, len(cells))))
             add_leaves(cells, *arrays, margins)
         return np.hstack(parts).T

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -10,9 +10,10 @@ from scipy import sparse
 from stablelearn._core.arrays import effective_size, reciprocal
 from stablelearn._core.blocks import Block, Rows, row_slices, split
 from stablelearn._core.progress import track
+from stablelearn._core.types import Matrix
 from stablelearn._prototypes.calibration import Calibration
 from stablelearn._prototypes.codebook import Codebook
-from stablelearn._prototypes.space import ClassSums, Space, class_sums, standardized
+from stablelearn._prototypes.scaling import ClassSums, class_sums, project, standardized
 from stablelearn._prototypes.start import follow_means, place_prototypes, start_relevances
 from stablelearn._prototypes.training import Batch, Rate, Trainer
 from stablelearn._tables.design import GAP, MAX_INDICATORS, Design
@@ -29,7 +30,7 @@ WIDE_CATEGORY_AXES = 600
 # In a stream, the pace falls as 1 / (rows seen + this), like that of a running mean.
 STREAM_HEAD_START = 1_000
 # A stream is scaled by its first batch. Later values are clipped here, or a wild one would drag the model.
-STREAM_REACH = 5.0
+STREAM_DEVIATIONS = 5.0
 # With fewer rows than this, fitted relevances flatter their own rows, and are calibrated on held-out folds.
 LEAST_ROWS_PER_AXIS, FOLDS = 20, 5
 
@@ -63,7 +64,7 @@ class Settings:
 class PrototypeModel:
     """Everything learned so far. `variance` is the axes' mean variance, and `totals` each class's weight."""
 
-    space: Space
+    design: Design
     codebook: Codebook
     calibration: Calibration | None
     variance: float
@@ -72,10 +73,10 @@ class PrototypeModel:
     n_epochs: int = 0
     n_visits: int = 0
 
-    def probabilities(self, X: Any) -> np.ndarray:
+    def probabilities(self, X: Matrix) -> np.ndarray:
         """Each encoded row's probability of each class."""
         assert self.calibration is not None
-        parts = (self.space.project(X[run]) for run in row_slices(X, len(self.space.source)))
+        parts = (project(self.design, X[run]) for run in row_slices(X, len(self.design.source)))
         distances = [self.codebook.class_distances(points, len(self.totals)) for points in parts]
         return self.calibration.probabilities(np.hstack(distances)).T
 
@@ -83,16 +84,15 @@ class PrototypeModel:
 def begin(
     rows: Rows, schema: Schema, settings: Settings, given: Block | None
 ) -> tuple[PrototypeModel, Block]:
-    """An untrained model, and a sample of the rows in its space. `given` holds encoded prototypes, if any."""
+    """An untrained model, and a sample of the rows as points. `given` holds encoded prototypes, if any."""
     n_classes = len(settings.counts)
     layout = _sample(rows, min(len(schema.names), MOST_SPARSE_AXES))
     n_wide = int(np.count_nonzero(schema.used & (schema.n_levels > MAX_INDICATORS)))
     indicators = max(MAX_INDICATORS, WIDE_CATEGORY_AXES // max(n_wide, 1))
     design = Design.fit(layout, schema.n_levels, schema.used, indicators)
-    space = Space(design.source, design.level, design.center, design.inverse_scale)
     # Unscaled, a rare gap's indicator would have almost no variance, and so would take all the relevance.
-    space = space.take((space.scale > 0) & ((space.level != GAP) | settings.standardize))
-    sums = ClassSums(*rows.sum(class_sums, space, n_classes))
+    design = design.take((design.inverse_scale > 0) & ((design.level != GAP) | settings.standardize))
+    sums = ClassSums(*rows.sum(class_sums, design, n_classes))
     totals, factors = sums.totals, settings.factors(sums.totals)
     if not totals @ factors > 0:
         raise ValueError("class_weight is zero for every class that has rows.")
@@ -101,31 +101,31 @@ def begin(
     n_screened_out = max(len(axes) - MOST_SPARSE_AXES, 0) if sparse.issparse(layout.X) else 0
     if n_screened_out:
         axes = np.sort(axes[np.argsort((sums.separation[:, axes] ** 2).sum(axis=0))[n_screened_out:]])
-    space, sums = space.take(axes), sums.take(axes)
+    design, sums = design.take(axes), sums.take(axes)
 
     sample = _weighted(_sample(rows, len(axes)) if len(axes) > len(schema.names) else layout, factors)
     if settings.standardize:
         class_means, variance = sums.class_means - sums.mean, 1.0
-        turned = standardized(space, sums, sample)
-        space, class_means = turned, class_means * turned.scale / space.scale
+        turned = standardized(design, sums, sample)
+        design, class_means = turned, class_means * turned.inverse_scale / design.inverse_scale
     else:
-        class_means = sums.class_means / space.scale + space.center
-        variance = float((sums.variance / space.scale**2).sum() / max(len(axes), 1))
-        space = replace(space, center=np.zeros(len(axes)), scale=np.ones(len(axes)))
-    sample = sample._replace(X=space.project(sample.X))
+        class_means = sums.class_means / design.inverse_scale + design.center
+        variance = float((sums.variance / design.inverse_scale**2).sum() / max(len(axes), 1))
+        design = replace(design, center=np.zeros(len(axes)), inverse_scale=np.ones(len(axes)))
+    sample = sample._replace(X=project(design, sample.X))
 
     prototypes, labels = np.empty((0, len(axes))), np.empty(0, np.int64)
     if given is not None:
-        prototypes, labels = space.project(given.X), given.y
+        prototypes, labels = project(design, given.X), given.y
         prototypes = np.where(np.isnan(prototypes), class_means[labels], prototypes)
     codebook = Codebook(prototypes, labels, np.ones(len(axes)) / np.sqrt(len(axes)))
     codebook = place_prototypes(
         codebook, sample, class_means, settings.counts * (sums.totals > 0), settings.seed
     )
     if settings.fits_start and len(axes):
-        separation = sums.separation * np.sign(space.scale)
-        codebook = start_relevances(codebook, sample, separation, space.source, settings.alpha)
-    return PrototypeModel(space, codebook, None, variance, totals, n_screened_out), sample
+        separation = sums.separation * np.sign(design.inverse_scale)
+        codebook = start_relevances(codebook, sample, separation, design.source, settings.alpha)
+    return PrototypeModel(design, codebook, None, variance, totals, n_screened_out), sample
 
 
 def train(model: PrototypeModel, rows: Rows, sample: Block, settings: Settings) -> PrototypeModel:
@@ -143,7 +143,7 @@ def train(model: PrototypeModel, rows: Rows, sample: Block, settings: Settings) 
     else:
         epochs, n_visits = settings.epochs, rows.n_rows
         total = model.totals @ settings.factors(model.totals)
-        if n_visits * len(model.space.source) <= KEPT_CELLS:
+        if n_visits * len(model.design.source) <= KEPT_CELLS:
             kept = list(_batches(model, rows, trainer, settings))
     warmup = epochs // 5 if settings.warmup_epochs == "auto" else settings.warmup_epochs
     for epoch in track(range(epochs), "Moving prototypes", epochs):
@@ -160,10 +160,10 @@ def train(model: PrototypeModel, rows: Rows, sample: Block, settings: Settings) 
 def extend(model: PrototypeModel, rows: Rows, settings: Settings) -> PrototypeModel:
     """Make one pass over `rows`, block by block. The model's totals must not include them yet."""
     if settings.standardize:
-        model = replace(model, space=replace(model.space, reach=STREAM_REACH))
+        model = replace(model, design=model.design.clipped(STREAM_DEVIATIONS))
     trainer = _trainer(model, settings)
     warming_up = settings.warmup_epochs != "auto" and model.n_epochs < settings.warmup_epochs
-    for block in _blocks(rows, model.space):
+    for block in _blocks(rows, model.design):
         added = np.bincount(block.y, block.weight, len(model.totals))
         model = replace(model, totals=model.totals + added)
         block = _weighted(block, settings.factors(model.totals))
@@ -197,15 +197,15 @@ def _weighted(block: Block, factors: np.ndarray) -> Block:
     return block if weight.all() else block.take(weight > 0)
 
 
-def _blocks(rows: Rows, space: Space) -> Iterator[Block]:
+def _blocks(rows: Rows, design: Design) -> Iterator[Block]:
     for block in rows.blocks():
-        for part in split(block, len(space.source)):
-            yield part._replace(X=space.project(part.X))
+        for part in split(block, len(design.source)):
+            yield part._replace(X=project(design, part.X))
 
 
 def _batches(model: PrototypeModel, rows: Rows, trainer: Trainer, settings: Settings) -> Iterator[Batch]:
     factors = settings.factors(model.totals)
-    for block in _blocks(rows, model.space):
+    for block in _blocks(rows, model.design):
         if len(block.y):
             yield trainer.prepare(block._replace(weight=block.weight * factors[block.y]))
 
@@ -215,7 +215,7 @@ def _trainer(model: PrototypeModel, settings: Settings) -> Trainer:
         settings.alpha,
         settings.prototype_rate,
         settings.relevance_rate,
-        model.space.source.astype(np.int64),
+        model.design.source.astype(np.int64),
         model.variance,
         np.float32 if settings.standardize else np.float64,
         np.random.default_rng([settings.seed, model.n_epochs]) if settings.shuffle else None,
@@ -244,7 +244,7 @@ def _calibrated(model: PrototypeModel, sample: Block, settings: Settings) -> Pro
         for fold in np.unique(folds) if folds.any() else ():
             rest = sample.take(folds != fold)
             separation = ClassSums.of(*rest, n_classes).separation
-            codebook = start_relevances(model.codebook, rest, separation, model.space.source, settings.alpha)
+            codebook = start_relevances(model.codebook, rest, separation, model.design.source, settings.alpha)
             distances[:, folds == fold] = _distances(codebook, sample.X[folds == fold], n_classes)
     # Each row drew its own prototype nearer, by as much as it would have drawn a mean.
     seen = np.maximum(model.totals, np.bincount(sample.y, minlength=n_classes))

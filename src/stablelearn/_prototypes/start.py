@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from stablelearn._core.blocks import Block
+from stablelearn._core.threads import fork_safe_openmp
 from stablelearn._prototypes.codebook import Codebook
-from stablelearn._prototypes.space import ClassSums
+from stablelearn._prototypes.scaling import ClassSums
 
 # Only this many axes are compared in pairs, so that the start stays linear in the number of columns.
 PAIRED_AXES = 256
@@ -47,6 +48,7 @@ def follow_means(codebook: Codebook, sums: ClassSums, added: np.ndarray, before:
     return replace(codebook, prototypes=codebook.prototypes + share[:, None] * offsets)
 
 
+@fork_safe_openmp()
 def _clusters(points: np.ndarray, weight: np.ndarray, count: int, seed: int) -> np.ndarray:
     from sklearn.cluster import KMeans
 

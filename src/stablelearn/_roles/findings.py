@@ -1,19 +1,17 @@
 """Put the graph search, the direct tests, the environments and the user's knowledge together."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from stablelearn._core.blocks import Rows
+from stablelearn._core.types import ColumnNames
 from stablelearn._roles import claims
 from stablelearn._roles.environments import ENVIRONMENT_ROWS, Environments, environment_codes
 from stablelearn._roles.nodes import Nodes
 from stablelearn._roles.scores import Moments, sum_moments
 from stablelearn._roles.search import FORBIDDEN, Posterior, search
 from stablelearn._tables.names import find_columns
-from stablelearn._tables.schema import Schema
-from stablelearn._tables.training import sample_vector
+from stablelearn._tables.training import TrainingSet
 
 # A hint settles its own column's role. In orienting the others, clear evidence outweighs it.
 HINT_LOG_ODDS = 6
@@ -73,13 +71,13 @@ class Findings:
         return self.nodes.linked[-1, :-1]
 
 
-def investigate(
-    rows: Rows, schema: Schema, n_classes: int, environment: Any, stable: Any, unstable: Any, seed: int
-) -> Findings:
+def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnNames, seed: int) -> Findings:
+    schema, target, rows, _ = training
+    environment = training.sample_environment(ENVIRONMENT_ROWS)
     held, loose = find_columns(schema.names, stable), find_columns(schema.names, unstable)
     for j in np.intersect1d(held, loose):
         raise ValueError(f"Column {schema.names[j]!r} is named as both stable and unstable.")
-    moments = sum_moments(rows, schema, n_classes, np.union1d(held, loose))
+    moments = sum_moments(rows, schema, target, np.union1d(held, loose))
     m = len(moments.scores.columns)
     is_stable, is_unstable = np.isin(moments.scores.columns, held), np.isin(moments.scores.columns, loose)
 
@@ -88,7 +86,7 @@ def investigate(
         nodes, root = plain, None
         varies, vanishes = np.zeros(m), np.zeros(m, dtype=bool)
     else:
-        codes = environment_codes(sample_vector(environment, rows.n_rows, ENVIRONMENT_ROWS, "environment"))
+        codes = environment_codes(environment)
         seen = Environments.of(moments, rows.sample(ENVIRONMENT_ROWS), codes)
         nodes, root, varies, vanishes = seen.nodes, m, seen.varies, seen.vanishes
 

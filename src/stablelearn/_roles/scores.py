@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from stablelearn._core.arrays import class_indicators, dense, reciprocal
+from stablelearn._core.arrays import reciprocal, to_dense
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._tables.design import GAP, VALUE, Design
 from stablelearn._tables.schema import Schema
+from stablelearn._tables.target import Target
 
 MAX_SEARCHED = 256
 # Each category gets at most MAX_INDICATORS, and fewer if all together would pass SHARED_INDICATORS.
@@ -59,7 +60,7 @@ class Scores:
 
 
 def _dense(encoded: Any, columns: np.ndarray) -> np.ndarray:
-    return np.asfortranarray(dense(encoded[:, columns]))
+    return np.asfortranarray(to_dense(encoded[:, columns]))
 
 
 def _normal_curve(values: np.ndarray) -> np.ndarray | None:
@@ -98,9 +99,9 @@ class Moments:
         return np.r_[columns, np.full(len(self.mean) - len(columns), len(self.scores.columns))]
 
 
-def _products(block: Block, scores: Scores, n_classes: int) -> tuple:
+def _products(block: Block, scores: Scores, target: Target) -> tuple:
     root = np.sqrt(block.weight).astype(np.float32)[:, None]
-    Z = np.hstack([scores.transform(block.X), class_indicators(block.y, n_classes, bool).T])
+    Z = np.hstack([scores.transform(block.X), target.expand(block.y, bool)])
     Z *= root
     return (
         block.weight.sum(),
@@ -110,27 +111,27 @@ def _products(block: Block, scores: Scores, n_classes: int) -> tuple:
     )
 
 
-def _class_sums(block: Block, design: Design, n_classes: int) -> tuple:
-    member = (class_indicators(block.y, n_classes) * block.weight).T.astype(np.float32)
+def _class_sums(block: Block, design: Design, target: Target) -> tuple:
+    member = (target.expand(block.y) * block.weight[:, None]).astype(np.float32)
     return member.sum(axis=0, dtype=float), (design.transform(block.X).T @ member).astype(float)
 
 
-def _strongest(rows: Rows, schema: Schema, n_classes: int) -> np.ndarray:
+def _strongest(rows: Rows, schema: Schema, target: Target) -> np.ndarray:
     """The MAX_SEARCHED columns whose means differ most between classes."""
     design = Design.fit(rows.overview(), schema.n_levels, schema.used, MAX_INDICATORS)
-    sizes, sums = rows.sum(_class_sums, design, n_classes)
+    sizes, sums = rows.sum(_class_sums, design, target)
     between = (sums**2 * reciprocal(sizes)).sum(axis=1) - sums.sum(axis=1) ** 2 / sizes.sum()
     strength = np.bincount(design.source, between, minlength=len(schema.used))
     return np.sort(np.argsort(-np.where(schema.used, strength, -1), kind="stable")[:MAX_SEARCHED])
 
 
-def sum_moments(rows: Rows, schema: Schema, n_classes: int, named: np.ndarray) -> Moments:
+def sum_moments(rows: Rows, schema: Schema, target: Target, named: np.ndarray) -> Moments:
     """Everything that the role search needs to know about the rows. Screening spares the `named` columns."""
     schema.require_a_column(rows.n_rows)
     columns = np.flatnonzero(schema.used)
     if len(columns) > MAX_SEARCHED:
-        columns = np.union1d(_strongest(rows, schema, n_classes), named[schema.used[named]][:MAX_SEARCHED])
+        columns = np.union1d(_strongest(rows, schema, target), named[schema.used[named]][:MAX_SEARCHED])
     scores = Scores.fit(rows.sample(KNOT_ROWS), schema, columns)
-    total, squares, sums, products = rows.sum(_products, scores, n_classes)
+    total, squares, sums, products = rows.sum(_products, scores, target)
     mean = sums / total
     return Moments(scores, mean, products / total - np.outer(mean, mean), total**2 / squares)

@@ -1,17 +1,16 @@
 """The role table: findings in the user's columns and in plain words."""
 
-from typing import Any
-
 import pandas as pd
 
 from stablelearn._core.output import listing
 from stablelearn._core.parameters import draw_seed
+from stablelearn._core.types import ColumnNames, Seed, Table, Vector
 from stablelearn._roles.claims import MIN_ROWS
 from stablelearn._roles.findings import Findings, investigate
 from stablelearn._roles.scores import MAX_SEARCHED
 from stablelearn._tables.names import split_environment
 from stablelearn._tables.schema import Schema
-from stablelearn._tables.training import training_rows
+from stablelearn._tables.training import training_set
 
 SURE = 0.75
 # With this many rows, a link of a size that matters is as likely missed as found.
@@ -19,14 +18,14 @@ _HALF_POWER_ROWS = 100
 
 
 def discover_roles(
-    X: Any,
-    y: Any,
+    X: Table,
+    y: Vector,
     *,
-    sample_weight: Any = None,
-    environment: Any = None,
-    stable: Any = None,
-    unstable: Any = None,
-    random_state: Any = 0,
+    sample_weight: Vector = None,
+    environment: Vector = None,
+    stable: ColumnNames = None,
+    unstable: ColumnNames = None,
+    random_state: Seed = 0,
 ) -> pd.DataFrame:
     """Find which columns cause the label, which follow from it, and how sure that is.
 
@@ -63,9 +62,8 @@ def discover_roles(
     ['Genetics', 'Smoking']
     """
     X, environment = split_environment(X, environment)
-    schema, classes, rows = training_rows(X, y, sample_weight)
-    findings = investigate(rows, schema, len(classes), environment, stable, unstable, draw_seed(random_state))
-    return role_table(findings, schema)
+    training = training_set(X, y, sample_weight, environment)
+    return role_table(investigate(training, stable, unstable, draw_seed(random_state)), training.schema)
 
 
 def role_table(findings: Findings, schema: Schema) -> pd.DataFrame:

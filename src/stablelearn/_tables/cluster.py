@@ -6,7 +6,7 @@ scheduler can repeat the work of a lost worker and reach the same sums.
 Delayed values are always passed one to an argument: Dask forgets a persisted value that is passed in a list.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import cloudpickle
@@ -24,7 +24,7 @@ SUMS_PER_TASK = 8
 BLOCK_GROWTH = 2
 
 
-def call_on_each(function: Callable, *partitions: Any) -> list[Delayed]:
+def call_on_each(function: Callable, *partitions: Iterable) -> list[Delayed]:
     """`function` of each partition's items, lazily. It is sent once, and as it is at this moment."""
     sent = delayed(cloudpickle.loads)(cloudpickle.dumps(function))
     call = delayed(_call)
@@ -99,7 +99,7 @@ class ClusterRows(Rows):
     def sum(self, summarize: Callable[..., tuple], *args: Any) -> tuple:
         return self.parts().sum(summarize, *args)
 
-    def join(self, vectors: Parts) -> Any:
+    def join(self, vectors: Parts) -> da.Array:
         pieces = zip(vectors._each_partition(stack), self._lengths.tolist(), strict=True)
         return da.concatenate([da.from_delayed(piece, (length,), float) for piece, length in pieces])
 

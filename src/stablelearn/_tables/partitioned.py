@@ -2,66 +2,70 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from itertools import chain, compress, islice
 
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed, delayed
+from scipy import sparse
 
 from stablelearn._core import limits
 from stablelearn._core.arrays import is_dask, to_host
 from stablelearn._core.blocks import Block, overview_size, sample_positions
-from stablelearn._core.rearrange import stack, take_rows
-from stablelearn._tables.cluster import ClusterRows, call_on_each, fetch_block, fetch_rows
+from stablelearn._core.rearrange import take_rows
+from stablelearn._core.types import Array, Table, Vector
+from stablelearn._tables.cluster import ClusterRows, call_on_each, fetch_block
+from stablelearn._tables.inputs import as_table, as_weights, refuse_no_weight
+from stablelearn._tables.repeats import row_hashes
 from stablelearn._tables.schema import Schema
-from stablelearn._tables.targets import as_labels, as_weights, encode_labels, refuse_no_weight
-from stablelearn._tables.training import as_table
+from stablelearn._tables.target import Classes, Target, as_labels, as_vector
+
+# Comparing this many evenly spaced rows shows whether a shuffle delivered its pieces in another order.
+PROBED_ROWS = 4096
 
 
-def partitioned_rows(
-    X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None, schema: Schema | None
-) -> tuple[Schema, np.ndarray, ClusterRows]:
-    """The schema, classes and rows of a Dask table. `y` and `sample_weight` may be partitioned in any way."""
+def partitioned_set(
+    X: Table,
+    y: Vector,
+    sample_weight: Vector,
+    environment: Vector,
+    target: Target | None,
+    schema: Schema | None,
+) -> tuple[Schema, Target, ClusterRows, Array | None]:
+    """The fields of a `TrainingSet`, from a Dask table. The vectors may be partitioned in any way."""
     _check_table(X)
-    tables, lengths = _measured(_partitions(X), X)
-    if not tables:
-        raise ValueError("The table has 0 rows; it needs some.")
+    given = {"y": y, "sample_weight": sample_weight, "environment": environment}
+    lazy = {name: _vector_partitions(values, name) for name, values in given.items() if values is not None}
+    tables, lengths, vectors = _compute_together(_partitions(X), lazy)
     starts = (np.cumsum(lengths) - lengths).tolist()
 
-    codes = call_on_each(partial(np.zeros, dtype=int), lengths.tolist())
+    encoded = call_on_each(partial(np.zeros, dtype=int), lengths.tolist())
     if y is not None:
-        labels = call_on_each(as_labels, _aligned(y, lengths, "y"), starts)
-        if classes is None:
-            classes, _ = encode_labels(np.concatenate(dask.compute(*call_on_each(_distinct, labels))))
-        codes = list(dask.persist(*call_on_each(partial(_codes, classes), labels)))
-    assert classes is not None
+        labels = call_on_each(as_labels, vectors["y"], starts)
+        target = target or Classes.of(np.concatenate(dask.compute(*call_on_each(_distinct, labels))))
+        encoded = list(dask.persist(*call_on_each(target.encode, labels)))
+    assert target is not None
 
     weights = call_on_each(np.ones, lengths.tolist())
     if sample_weight is not None:
-        weights = call_on_each(as_weights, _aligned(sample_weight, lengths, "sample_weight"))
+        weights = call_on_each(as_weights, vectors["sample_weight"])
         refuse_no_weight(sum(dask.compute(*call_on_each(np.sum, weights))))
+    if environment is not None:
+        environment = np.concatenate(dask.compute(*call_on_each(_interned, vectors["environment"])))
 
     positions = sample_positions(int(lengths.sum()), overview_size(X.shape[1]))
-    raw = [delayed(Block)(*parts) for parts in zip(tables, codes, weights, strict=True)]
-    table, *vectors = fetch_block(raw, lengths, positions)
+    raw = [delayed(Block)(*parts) for parts in zip(tables, encoded, weights, strict=True)]
+    table, *others = fetch_block(raw, lengths, positions)
     table = as_table(table)
     schema = schema or Schema.infer(table)
-    overview = Block(schema.encode(table), *vectors)
-    return (
-        schema,
-        classes,
-        ClusterRows(call_on_each(partial(_encode, schema), raw, starts), lengths, overview),
-    )
+    overview = Block(schema.encode(table), *others)
+    rows = ClusterRows(call_on_each(partial(_encode, schema), raw, starts), lengths, overview)
+    return schema, target, rows, environment
 
 
-def sample_partitioned(values: Any, n_rows: int, size: int, name: str) -> np.ndarray:
-    """The entries of a Dask vector at `sample_positions(n_rows, size)`."""
-    return stack(fetch_rows(*_vector(values, n_rows, name), sample_positions(n_rows, size), take_rows))
-
-
-def map_partitions(X: Any, compute: Callable[[Any], np.ndarray]) -> da.Array:
+def map_partitions(X: Table, compute: Callable[[Table], np.ndarray]) -> Vector:
     """A lazy array of `compute(partition)`."""
     _check_table(X)
     # A row of gaps shows the result's shape and type, and raises at once if a column is missing.
@@ -77,44 +81,86 @@ def map_partitions(X: Any, compute: Callable[[Any], np.ndarray]) -> da.Array:
     return da.concatenate(pieces, allow_unknown_chunksizes=True)
 
 
-def _check_table(X: Any) -> None:
+def _check_table(X: Table) -> None:
     if X.ndim != 2:
         raise ValueError(f"X must have rows and columns, but this Dask collection has {X.ndim} dimensions.")
 
 
-def _partitions(collection: Any) -> list[Delayed]:
+def _partitions(collection: Table) -> list[Delayed]:
+    # Optimised one by one, the columns and the labels of one join would each run a shuffle of their own.
     if not isinstance(collection, da.Array):
-        return collection.to_delayed()
+        return collection.to_delayed(optimize_graph=False)
     if collection.ndim == 2 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
-    return collection.to_delayed().ravel().tolist()
+    return collection.to_delayed(optimize_graph=False).ravel().tolist()
 
 
-def _measured(partitions: list[Delayed], collection: Any) -> tuple[list[Delayed], np.ndarray]:
-    """The partitions that hold rows, and their lengths. Only an array can know them without a pass."""
-    lengths = np.array(collection.chunks[0] if isinstance(collection, da.Array) else [np.nan])
-    if np.isnan(lengths).any():
-        lengths = np.array(dask.compute(*(partition.shape[0] for partition in partitions)))
-    return [partitions[at] for at in np.flatnonzero(lengths)], lengths[lengths > 0]
-
-
-def _vector(values: Any, n_rows: int, name: str) -> tuple[list[Delayed], np.ndarray]:
-    """A vector's partitions, held by the workers so that it is read once, and their lengths."""
+def _vector_partitions(values: Vector, name: str) -> list[Delayed]:
     if not is_dask(values):
         values = np.asarray(to_host(values))
         values = da.from_array(values, chunks=(2**18, *values.shape[1:]), name=False)
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(f"{name} must be one column, but it has {values.shape[1]}.")
-    held = dask.persist(*call_on_each(np.ravel, _partitions(values)))
-    partitions, lengths = _measured(list(held), values)
-    if lengths.sum() != n_rows:
-        raise ValueError(f"X and {name} have inconsistent numbers of rows: {n_rows} and {lengths.sum()}.")
-    return partitions, lengths
+    return call_on_each(as_vector, _partitions(values))
 
 
-def _aligned(values: Any, lengths: np.ndarray, name: str) -> list[Delayed]:
+def _compute_together(
+    tables: list[Delayed], vectors: dict[str, list[Delayed]]
+) -> tuple[list[Delayed], Array, dict[str, list[Delayed]]]:
+    """The table's partitions that hold rows, their lengths, and each vector cut to those lengths.
+
+    After a shuffle, each computation of a partition can give its rows in another order. So the workers keep
+    the vectors, and the rows' hashes, from one joint computation. The table may be too large to keep, and
+    whenever it is computed again, the hashes put its rows back in that order.
+    """
+    held = iter(dask.persist(*call_on_each(_row_hashes, tables), *chain(*vectors.values())))
+    hashes = list(islice(held, len(tables)))
+    vectors = {name: list(islice(held, len(partitions))) for name, partitions in vectors.items()}
+    lengths = _lengths(hashes)
+    if not lengths.any():
+        raise ValueError("The table has 0 rows; it needs some.")
+    tables, lengths = list(compress(call_on_each(_in_order, tables, hashes), lengths)), lengths[lengths > 0]
+    return tables, lengths, {name: _aligned(parts, lengths, name) for name, parts in vectors.items()}
+
+
+def _lengths(vectors: list[Delayed]) -> Array:
+    return np.array(dask.compute(*call_on_each(len, vectors)))
+
+
+def _row_hashes(table: Table) -> Array:
+    if sparse.issparse(table) or (isinstance(table, np.ndarray) and table.dtype.kind in "biuf"):
+        return row_hashes(table)
+    hashes = np.zeros(len(table), np.uint64)
+    for _, column in pd.DataFrame(table).items():
+        # Lists and dicts have no hash, but their text has.
+        cells = column.astype(str) if column.dtype == object else column
+        hashes = pd.util.hash_array(hashes) + pd.util.hash_pandas_object(cells, index=False).to_numpy()
+    return hashes
+
+
+def _in_order(table: Table, hashes: Array) -> Table:
+    """A partition with its rows in the order of `hashes`."""
+    probe = slice(None, None, len(hashes) // PROBED_ROWS + 1)
+    if table.shape[0] == len(hashes) and np.array_equal(_row_hashes(take_rows(table, probe)), hashes[probe]):
+        return table
+    found = _row_hashes(table)
+    if not np.array_equal(np.sort(found), np.sort(hashes)):
+        raise ValueError(
+            "The Dask table has other rows each time that it is computed. Call .persist() on it."
+        )
+    order = np.empty(len(hashes), dtype=int)
+    order[np.argsort(hashes)] = np.argsort(found)
+    return take_rows(table, order)
+
+
+def _aligned(partitions: list[Delayed], lengths: Array, name: str) -> list[Delayed]:
     """A vector cut into pieces of the given lengths."""
-    partitions, own_lengths = _vector(values, lengths.sum(), name)
+    own_lengths = _lengths(partitions)
+    if own_lengths.sum() != lengths.sum():
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of rows: {lengths.sum()} and {own_lengths.sum()}."
+        )
+    partitions, own_lengths = list(compress(partitions, own_lengths)), own_lengths[own_lengths > 0]
     own_starts = (np.cumsum(own_lengths) - own_lengths).tolist()
     pieces = []
     for stop, length in zip(np.cumsum(lengths).tolist(), lengths.tolist(), strict=True):
@@ -131,8 +177,10 @@ def _distinct(labels: np.ndarray) -> np.ndarray:
     return pd.unique(labels)[: limits.CLASSES.most + 1]
 
 
-def _codes(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return encode_labels(labels, classes)[1]
+def _interned(values: Array) -> Array:
+    """Equal texts as one object, so that a long vector travels and is held at a pointer a row."""
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return distinct[codes]
 
 
 def _encode(schema: Schema, raw: Block, start: int) -> Block:
@@ -142,5 +190,5 @@ def _encode(schema: Schema, raw: Block, start: int) -> Block:
         raise ValueError(f"In the partition that follows row {start:,}: {error}") from None
 
 
-def _unless_empty(compute: Callable[[Any], np.ndarray], empty: np.ndarray, table: Any) -> np.ndarray:
+def _unless_empty(compute: Callable[[Table], np.ndarray], empty: np.ndarray, table: Table) -> np.ndarray:
     return compute(table) if table.shape[0] else empty

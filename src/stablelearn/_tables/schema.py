@@ -1,6 +1,5 @@
 """What each column of the training table is. Inferred once, and stored in the model."""
 
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +26,7 @@ from stablelearn._tables.columns import (
     infer_numbers,
     place,
 )
-from stablelearn._tables.names import name_key
+from stablelearn._tables.names import locate
 
 _CHECKED_CELLS = 2**18
 _VOTING_ROWS = 200
@@ -180,26 +179,15 @@ class Schema:
     def _all_numeric(self) -> bool:
         return bool((self._numeric | ~self.used).all())
 
-    @cached_property
-    def _key_counts(self) -> Counter[str]:
-        return Counter(map(name_key, self.names))
-
     def _locate(self, names: list[Hashable]) -> np.ndarray:
         """Each of our columns' position among `names`, or -1."""
         if tuple(names) == self.names:
             return np.arange(len(names))
-        exact, source = _positions(names), np.full(len(self.names), -1)
-        loose: dict[Hashable, list[int]] = {}
-        for j in np.flatnonzero(self.used):
-            name = self.names[j]
-            found = exact.get(name, [])
-            # Where two of our columns differ only in spelling, a third spelling could mean either.
-            if not found and self._key_counts[key := name_key(name)] == 1:
-                loose = loose or _positions([name_key(other) for other in names])
-                found = loose.get(key, [])
-            if len(found) > 1:
-                raise ValueError(f"Two columns are named {name!r}. Rename one of them.")
-            if found:
+        source = np.full(len(self.names), -1)
+        for j, found in enumerate(locate(names, self.names)):
+            if found and self.used[j]:
+                if len(found) > 1:
+                    raise ValueError(f"Two columns are named {self.names[j]!r}. Rename one of them.")
                 source[j] = found[0]
         return source
 
@@ -243,13 +231,6 @@ class Schema:
                 )
             return np.where(self.used, encoded, np.nan)
         return encoded
-
-
-def _positions(names: list[Any]) -> dict[Hashable, list[int]]:
-    positions: dict[Hashable, list[int]] = {}
-    for j, name in enumerate(names):
-        positions.setdefault(name, []).append(j)
-    return positions
 
 
 def _as_frame(X: Any) -> pd.DataFrame:

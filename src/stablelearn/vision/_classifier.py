@@ -11,7 +11,8 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from stablelearn._tables.targets import encode_labels
+from stablelearn._core.types import Estimator, Table, Vector
+from stablelearn._tables.target import encode_classes
 from stablelearn.vision._images import ImageEstimator, as_images
 from stablelearn.vision._words import VisualWords
 
@@ -56,11 +57,11 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    def __init__(self, classifier: Any = None, words: VisualWords | None = None) -> None:
+    def __init__(self, classifier: Estimator = None, words: VisualWords | None = None) -> None:
         self.classifier = classifier
         self.words = words
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, environment: Any = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None, environment: Vector = None) -> Self:
         """Learn the words, and then the classifier.
 
         Parameters
@@ -74,7 +75,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         """
         images = as_images(X)
         # Refuse bad labels before the long work.
-        check_consistent_length(images, encode_labels(y)[1], sample_weight, environment)
+        check_consistent_length(images, encode_classes(y)[1], sample_weight, environment)
         if self.classifier is None:
             from stablelearn._estimators.stable import StableClassifier
 
@@ -87,30 +88,30 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         classifier.fit(features, y, **{name: value for name, value in extras.items() if value is not None})
         return self._record(words, features, classifier)
 
-    def _record(self, words: VisualWords, features: pd.DataFrame, classifier: Any) -> Self:
+    def _record(self, words: VisualWords, features: pd.DataFrame, classifier: Estimator) -> Self:
         self.words_, self.classifier_, self.classes_ = words, classifier, classifier.classes_
         self.typical_, self.spread_ = _typical_features(features.to_numpy()), features.std().to_numpy()
         return self
 
-    def predict(self, X: Any, **options: Any) -> np.ndarray:
+    def predict(self, X: Table, **options: Any) -> np.ndarray:
         """Each image's most probable class. `options` go to the classifier."""
         features = self._features(X)
         return self.classifier_.predict(features, **options)
 
     @available_if(_classifier_has("predict_proba"))
-    def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
+    def predict_proba(self, X: Table, **options: Any) -> np.ndarray:
         """Each image's probability of each class. `options` go to the classifier."""
         features = self._features(X)
         return self.classifier_.predict_proba(features, **options)
 
     @available_if(_classifier_has("check"))
-    def check(self, X: Any) -> pd.DataFrame:
+    def check(self, X: Table) -> pd.DataFrame:
         """Which words have broken in new, unlabelled images. See `StableClassifier.check`."""
         features = self._features(X)
         return self.classifier_.check(features)
 
     @available_if(_classifier_has("adapt"))
-    def adapt(self, X: Any) -> Self:
+    def adapt(self, X: Table) -> Self:
         """Adjust to new, unlabelled images. See `StableClassifier.adapt`."""
         features = self._features(X)
         self.classifier_.adapt(features)
@@ -140,6 +141,6 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         top = np.argsort(-effects, kind="stable")[:n_words]
         return top[effects[top] > 0]
 
-    def _features(self, X: Any) -> pd.DataFrame:
+    def _features(self, X: Table) -> pd.DataFrame:
         check_is_fitted(self)
         return word_features(np.asarray(self.words_.transform(X)))

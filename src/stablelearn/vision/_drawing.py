@@ -1,13 +1,13 @@
 """Show where on an image a model looks: Figure 3 of the CRLR paper."""
 
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stablelearn._core.output import printable
 from stablelearn.vision._classifier import ImageClassifier
-from stablelearn.vision._images import load
+from stablelearn.vision._images import Picture, load
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,7 +18,7 @@ BOX_PER_SIZE = 3
 
 
 def draw_top_words(
-    image: Any, models: Mapping[str, ImageClassifier], label: Hashable = None, *, n_words: int = 5
+    image: Picture, models: Mapping[str, ImageClassifier], label: Hashable = None, *, n_words: int = 5
 ) -> "Figure":
     """Draw a box wherever one of a model's top words occurs in an image, for several models side by side.
 

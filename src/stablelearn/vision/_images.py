@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,12 @@ from PIL import Image, ImageOps
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from stablelearn._core.types import Table
+
 # HEIC cannot be decoded, but is listed so that such photographs are named in an error and not passed over.
 SUFFIXES = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)
+
+Picture: TypeAlias = str | os.PathLike | Image.Image | np.ndarray
 
 
 class ImageEstimator(BaseEstimator):
@@ -56,7 +60,7 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
             yield path
 
 
-def as_images(X: Any) -> list:
+def as_images(X: Table) -> list:
     if isinstance(X, str | os.PathLike | Image.Image):
         raise ValueError("Give a list of images. For a folder, give read_image_folder(folder)['path'].")
     if hasattr(X, "columns"):
@@ -68,7 +72,7 @@ def as_images(X: Any) -> list:
     return images
 
 
-def load(image: Any, mode: str, max_side: int) -> tuple[np.ndarray, float]:
+def load(image: Picture, mode: str, max_side: int) -> tuple[np.ndarray, float]:
     """An upright, opaque 8-bit image in `mode` ("L" or "RGB") within `max_side`, and how much it shrank."""
     if not isinstance(image, str | os.PathLike):
         picture = image if isinstance(image, Image.Image) else _from_array(np.asarray(image))

@@ -15,7 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from stablelearn._core.parameters import check_number
 from stablelearn._core.progress import track
-from stablelearn.vision._images import ImageEstimator, as_images, load
+from stablelearn._core.threads import fork_safe_openmp
+from stablelearn._core.types import Table, Vector
+from stablelearn.vision._images import ImageEstimator, Picture, as_images, load
 
 MOST_KEYPOINTS = 2_000
 CODEBOOK_IMAGES, CODEBOOK_DESCRIPTORS = 500, 100_000
@@ -59,22 +61,22 @@ class VisualWords(TransformerMixin, ImageEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: Vector = None) -> Self:
         """Learn the words from a sequence of images. `y` is ignored."""
         self._learn(as_images(X))
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Table) -> np.ndarray:
         """Each image's count of each word, of shape (n_images, n_words)."""
         check_is_fitted(self)
         return self._counts(as_images(X), {})
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Table, y: Vector = None) -> np.ndarray:
         """`fit`, then `transform`, reading each image only once."""
         images = as_images(X)
         return self._counts(images, self._learn(images))
 
-    def locate(self, image: Any) -> pd.DataFrame:
+    def locate(self, image: Picture) -> pd.DataFrame:
         """One image's keypoints: their ``word``, and ``x``, ``y`` and ``size`` in its upright pixels."""
         check_is_fitted(self)
         keypoints, descriptors, shrink = _sift(image, self.max_side)
@@ -86,6 +88,7 @@ class VisualWords(TransformerMixin, ImageEstimator):
         check_is_fitted(self)
         return np.array([f"word_{i}" for i in range(len(self.codebook_))], dtype=object)
 
+    @fork_safe_openmp()
     def _learn(self, images: list) -> dict[int, np.ndarray]:
         """Fit the codebook, and return the descriptors of the images that were read for it, by position."""
         from sklearn.cluster import MiniBatchKMeans
@@ -135,7 +138,7 @@ class VisualWords(TransformerMixin, ImageEstimator):
                 return list(track(pool(map(delayed(work), positions)), description, len(positions)))
 
 
-def _sift(image: Any, max_side: int) -> tuple[Any, np.ndarray, float]:
+def _sift(image: Picture, max_side: int) -> tuple[Any, np.ndarray, float]:
     """An image's keypoints, their descriptors as bytes, and the factor by which it was shrunk."""
     import cv2
 

@@ -5,17 +5,21 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
 
-from sklearn.base import BaseEstimator
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn import __version__
 from stablelearn._core.output import replacing
-from stablelearn._files.model.state import UnknownType, decode, encode
+from stablelearn._core.types import Estimator
+from stablelearn._estimators.base import TableClassifier
+from stablelearn._files.model import format1
+from stablelearn._files.model.fields import Malformed
+from stablelearn._files.model.parts.estimators import MODEL
+from stablelearn._files.model.values import UnknownType, decode, encode
 
 FORMAT = "stablelearn model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2**30
 _INDEX = "model.json"
 _DAMAGE = (
@@ -28,7 +32,7 @@ class _Refusal(ValueError):
     """A file that is whole, but that we will not open."""
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to a file, which appears whole or not at all.
 
     Parameters
@@ -47,7 +51,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model)
     members: dict[str, bytes] = {}
     try:
-        state = encode(model, members)
+        state = encode(MODEL.store(model), members)
     except UnknownType as error:
         raise ValueError(
             f"A model file holds plain data only, and cannot store the {error} in this model. Save a "
@@ -62,7 +66,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> Estimator:
     """Read a model that `save` or `stablelearn fit` wrote.
 
     Parameters
@@ -92,13 +96,15 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(
                 f"{path} holds a {error}, which this release lacks. Upgrade stablelearn."
             ) from None
+        except Malformed as error:
+            raise ValueError(f"{path} is damaged ({error}). Copy it again, or fit the model again.") from None
         except _DAMAGE as error:
             raise ValueError(
                 f"{path} is truncated or damaged. Copy it again, or fit the model again."
             ) from error
 
 
-def _read(archive: zipfile.ZipFile, path: object) -> Any:
+def _read(archive: zipfile.ZipFile, path: object) -> Estimator:
     unread = {member.filename: member for member in archive.infolist()}
     if _INDEX not in unread:
         raise _foreign(path)
@@ -118,10 +124,13 @@ def _read(archive: zipfile.ZipFile, path: object) -> Any:
             f"{path} was written by a newer stablelearn ({index.get('written_by')}), in format "
             f"{index['version']}; this one reads up to format {FORMAT_VERSION}. Upgrade stablelearn."
         )
-    model = decode(index["model"], take)
-    if not isinstance(model, BaseEstimator):
-        raise _foreign(path)
+    read = format1.read if index["version"] == 1 else decode
+    model = MODEL.restore(read(index["model"], take), {})
     check_is_fitted(model)
+    if isinstance(classifier := getattr(model, "classifier_", model), TableClassifier):
+        # Each part has been checked alone. One prediction shows that they fit together.
+        gaps = np.full((1, classifier.n_features_in_), np.nan)
+        classifier._probabilities(gaps).reshape(1, len(classifier.classes_))
     return model
 
 

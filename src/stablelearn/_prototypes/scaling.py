@@ -1,43 +1,20 @@
-"""The space that prototypes live in: a table's varying columns, scaled and oriented, gaps kept as NaN."""
+"""The axes along which prototypes lie: a design's varying features, scaled and oriented by the classes."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from stablelearn._core.arrays import dense, reciprocal, scale_sparse_columns
+from stablelearn._core.arrays import reciprocal, to_dense
 from stablelearn._core.blocks import Block, add_up, split
-from stablelearn._core.rearrange import take_columns
-from stablelearn._tables.design import GAP, VALUE
+from stablelearn._core.types import Matrix
+from stablelearn._tables.design import Design
 
 
-@dataclass(frozen=True)
-class Space:
-    """Axis j is input column `source[j]`, or its indicator of `level[j]`, centred and then scaled.
-
-    Values are clipped at `reach` either way.
-    """
-
-    source: np.ndarray
-    level: np.ndarray
-    center: np.ndarray
-    scale: np.ndarray
-    reach: float = np.inf
-
-    def take(self, axes: np.ndarray) -> "Space":
-        return Space(self.source[axes], self.level[axes], self.center[axes], self.scale[axes])
-
-    def project(self, X: Any) -> np.ndarray:
-        """Encoded rows as dense points."""
-        cells = dense(take_columns(X, self.source)).astype(float, copy=False)
-        if (is_mark := self.level != VALUE).any():
-            gaps = np.isnan(cells)
-            np.copyto(cells, np.where(self.level == GAP, gaps, cells == self.level), where=is_mark)
-            cells[gaps & (self.level >= 0)] = np.nan
-        cells -= self.center
-        cells *= self.scale
-        return cells if self.reach == np.inf else np.clip(cells, -self.reach, self.reach, out=cells)
+def project(design: Design, X: Matrix) -> np.ndarray:
+    """Encoded rows as dense points, of shape (n_rows, n_axes), with gaps kept as NaN."""
+    return np.ascontiguousarray(to_dense(design.transform(X, float, keep_gaps=True)))
 
 
 class ClassSums(NamedTuple):
@@ -49,7 +26,7 @@ class ClassSums(NamedTuple):
     totals: np.ndarray
 
     @classmethod
-    def of(cls, points: Any, y: np.ndarray, weight: np.ndarray, n_classes: int) -> "ClassSums":
+    def of(cls, points: Matrix, y: np.ndarray, weight: np.ndarray, n_classes: int) -> "ClassSums":
         by_class = sparse.csr_array((weight, (y, np.arange(len(y)))), shape=(n_classes, len(y)))
         totals = np.bincount(y, weight, n_classes)
         known = np.repeat(totals[:, None], points.shape[1], axis=1)
@@ -86,27 +63,29 @@ class ClassSums(NamedTuple):
         return offsets * self.known * reciprocal(np.sqrt(self.totals * self.totals.sum()))[:, None]
 
 
-def class_sums(block: Block, space: Space, n_classes: int) -> ClassSums:
-    """The sums of one block of encoded rows. Sparse rows, whose space has no centre yet, stay sparse."""
+def class_sums(block: Block, design: Design, n_classes: int) -> ClassSums:
+    """The sums of one block of encoded rows. Sparse rows, whose design has no centre yet, stay sparse."""
     if sparse.issparse(block.X):
-        points = scale_sparse_columns(block.X[:, space.source], space.scale, float)
+        points = design.transform(block.X, float)
         return ClassSums.of(points, block.y, block.weight, n_classes)
-    parts = split(block, len(space.source))
-    return ClassSums(*add_up(ClassSums.of(space.project(X), y, weight, n_classes) for X, y, weight in parts))
+    parts = split(block, len(design.source))
+    return ClassSums(
+        *add_up(ClassSums.of(project(design, X), y, weight, n_classes) for X, y, weight in parts)
+    )
 
 
-def standardized(space: Space, sums: ClassSums, sample: Block) -> Space:
+def standardized(design: Design, sums: ClassSums, sample: Block) -> Design:
     """Give each axis mean 0 and variance 1, and turn it so that it rises with the label.
 
     With several classes, "rises" follows the direction that separates them most.
     """
-    scale = space.scale / np.sqrt(sums.variance)
-    space = replace(space, center=space.center + sums.mean / space.scale, scale=scale)
+    scale = design.inverse_scale / np.sqrt(sums.variance)
+    design = replace(design, center=design.center + sums.mean / design.inverse_scale, inverse_scale=scale)
     if not len(scale):
-        return space
+        return design
     loading = np.linalg.svd(sums.separation, full_matrices=False).Vh[0]
     if (unturned := np.abs(loading) < 1e-9).any():
         # An axis with equal class means turns with the others, so that its coding still does not matter.
-        points = np.nan_to_num(space.project(sample.X), copy=False)
+        points = np.nan_to_num(project(design, sample.X), copy=False)
         loading[unturned] = (points @ loading * sample.weight) @ points[:, unturned]
-    return replace(space, scale=np.copysign(scale, loading))
+    return replace(design, inverse_scale=np.copysign(scale, loading))

@@ -1,0 +1,133 @@
+"""The estimators: their parameters, under their public names, and their fitted state."""
+
+from stablelearn._files.model.fields import (
+    NUMBER,
+    SEED,
+    SETTING,
+    TEXT,
+    WHOLE,
+    Field,
+    Part,
+    floats,
+    frame,
+    labels,
+    mapping,
+    one_of,
+    optional,
+)
+from stablelearn._files.model.parts.balancing import BALANCE
+from stablelearn._files.model.parts.batches import ADAPTATION, REFERENCE
+from stablelearn._files.model.parts.hedge import HEDGE
+from stablelearn._files.model.parts.learners import TREES
+from stablelearn._files.model.parts.prototypes import PROTOTYPE_MODEL
+from stablelearn._files.model.parts.roles import ROLE_TABLE
+from stablelearn._files.model.parts.tables import CLASSES, DESIGN, SCHEMA
+
+
+def _settings(*names: str) -> dict[str, Field]:
+    return {name: Field(name, SEED if name == "random_state" else SETTING) for name in names}
+
+
+_TABLE = {"schema": Field("schema_", one_of(SCHEMA)), "target": Field("target_", one_of(CLASSES))}
+_LINEAR = _TABLE | {
+    "design": Field("design_", one_of(DESIGN)),
+    "coefficients": Field("coef_", floats("outputs", "features")),
+    "intercept": Field("intercept_", floats("outputs")),
+}
+STABLE = Part(
+    "stable_classifier",
+    "_estimators.stable:StableClassifier",
+    {
+        "estimator": Field("estimator", optional(one_of())),
+        **_settings("robustness", "stable", "unstable", "random_state"),
+    },
+    fitted={
+        **_TABLE,
+        "roles": Field("roles_", ROLE_TABLE),
+        "hedge": Field("hedge_", one_of(HEDGE)),
+        "reference": Field("reference_", one_of(REFERENCE)),
+        "adaptation": Field("adaptation_", optional(one_of(ADAPTATION))),
+    },
+)
+CRLR = Part(
+    "crlr_classifier",
+    "_estimators.crlr:CRLRClassifier",
+    {
+        **_settings("balance_penalty", "weight_penalty", "l2_penalty", "l1_penalty", "sum_penalty"),
+        **_settings("keep_class_shares", "fit_intercept", "max_iter", "tol"),
+    },
+    fitted={
+        **_LINEAR,
+        "row_weights": Field("sample_weight_", floats("rows"), required=False),
+        "balance": Field("balance_", one_of(BALANCE)),
+        "objective": Field("objective_", NUMBER),
+        "penalties": Field("penalties_", mapping(TEXT, NUMBER)),
+        "iterations": Field("n_iter_", WHOLE),
+    },
+)
+TWO_STEP = Part(
+    "two_step_classifier",
+    "_estimators.two_step:TwoStepClassifier",
+    {
+        **_settings("significance", "max_features", "l2_penalty", "l1_penalty", "max_iter", "tol"),
+    },
+    fitted={
+        **_LINEAR,
+        "effects": Field("effects_", frame("effect", "z", "p_value", "selected")),
+        "treatments_screened": Field("n_screened_", WHOLE),
+        "iterations": Field("n_iter_", WHOLE),
+    },
+)
+CRLVQ = Part(
+    "crlvq_classifier",
+    "_estimators.crlvq:CRLVQClassifier",
+    {
+        **_settings(
+            "alpha", "prototypes_per_class", "prototype_rate", "relevance_rate", "epochs", "warmup_epochs"
+        ),
+        **_settings("standardize", "shuffle", "class_weight", "initial_prototypes", "random_state"),
+    },
+    fitted={
+        **_TABLE,
+        "model": Field("model_", one_of(PROTOTYPE_MODEL)),
+    },
+)
+LOGISTIC = Part("logistic_classifier", "_estimators.plain:PlainLogistic", {}, fitted=_LINEAR)
+BOOSTING = Part(
+    "boosting_classifier",
+    "_estimators.plain:PlainBoosting",
+    {
+        **_settings("random_state"),
+    },
+    fitted={
+        **_TABLE,
+        "trees": Field("booster_", one_of(TREES)),
+    },
+)
+TABLE_MODELS = STABLE, CRLR, TWO_STEP, CRLVQ, LOGISTIC, BOOSTING
+WORDS = Part(
+    "visual_words",
+    "vision._words:VisualWords",
+    {
+        **_settings("n_words", "max_side", "n_jobs", "random_state"),
+    },
+    fitted={
+        "codebook": Field("codebook_", floats("words", 128)),
+    },
+)
+IMAGES = Part(
+    "image_classifier",
+    "vision._classifier:ImageClassifier",
+    {
+        "classifier": Field("classifier", optional(one_of(*TABLE_MODELS))),
+        "words": Field("words", optional(one_of(WORDS))),
+    },
+    fitted={
+        "fitted_classifier": Field("classifier_", one_of(*TABLE_MODELS)),
+        "fitted_words": Field("words_", one_of(WORDS)),
+        "labels": Field("classes_", labels("classes")),
+        "typical_images": Field("typical_", floats("images", "words")),
+        "deviations": Field("spread_", floats("words")),
+    },
+)
+MODEL = one_of(*TABLE_MODELS, WORDS, IMAGES)

@@ -1,0 +1,50 @@
+"""What the role search leaves in a model."""
+
+from stablelearn._files.model.fields import (
+    NUMBER,
+    WHOLE,
+    Field,
+    Part,
+    flags,
+    floats,
+    frame,
+    integers,
+    mapping,
+    one_of,
+)
+from stablelearn._files.model.parts.tables import DESIGN
+
+ROLE_TABLE = frame("role", "confidence", "reason")
+SCORES = Part(
+    "normal_scores",
+    "_roles.scores:Scores",
+    {
+        "columns": Field("columns", integers("columns")),
+        "knots": Field("curves", mapping(WHOLE, floats(2, "knots"))),
+        "design": Field("design", one_of(DESIGN)),
+        "squared": Field("bent", integers("squares")),
+    },
+)
+MOMENTS = Part(
+    "moments",
+    "_roles.scores:Moments",
+    {
+        "features": Field("scores", one_of(SCORES)),
+        "mean": Field("mean", floats("features")),
+        "covariance": Field("covariance", floats("features", "features")),
+        "effective_rows": Field("n", NUMBER),
+    },
+)
+NODES = Part(
+    "canonical_variates",
+    "_roles.nodes:Nodes",
+    {
+        "basis": Field("basis", floats("features", "variates")),
+        "correlation": Field("correlation", floats("variates", "variates")),
+        "starts": Field("starts", integers("bounds")),
+        "shared_variance": Field("shared", floats("variables", "variables")),
+        "dependent": Field("linked", flags("variables", "variables")),
+        "duplicate_of": Field("twin", integers("variables")),
+        "effective_rows": Field("n", NUMBER),
+    },
+)

@@ -1,0 +1,56 @@
+"""What the columns and the label are, and how they become features."""
+
+from stablelearn._files.model.fields import (
+    FLAG,
+    NAME,
+    TEXT,
+    WHOLE,
+    Field,
+    Part,
+    floats,
+    integers,
+    labels,
+    mapping,
+    one_of,
+    optional,
+    sequence,
+)
+
+COLUMN = Part(
+    "column",
+    "_tables.columns:Column",
+    {
+        "type": Field("kind", TEXT),
+        "levels": Field("levels", sequence(TEXT)),
+        "notation": Field("notation", optional(TEXT)),
+    },
+)
+SCHEMA = Part(
+    "schema",
+    "_tables.schema:Schema",
+    {
+        "names": Field("names", sequence(NAME, "columns")),
+        "types": Field("kinds", sequence(TEXT, "columns")),
+        "columns": Field("details", mapping(WHOLE, one_of(COLUMN))),
+        "matched_by_name": Field("by_name", FLAG),
+    },
+)
+CLASSES = Part(
+    "classes",
+    "_tables.target:Classes",
+    {
+        "labels": Field("labels", labels("classes")),
+    },
+)
+DESIGN = Part(
+    "design",
+    "_tables.design:Design",
+    {
+        "column": Field("source", integers("features")),
+        "level": Field("level", integers("features")),
+        "center": Field("center", floats("features")),
+        "multiplier": Field("inverse_scale", floats("features")),
+        "lower_bound": Field("low", floats("features")),
+        "upper_bound": Field("high", floats("features")),
+    },
+)

@@ -1,0 +1,160 @@
+"""What is predicted. A target supplies the labels' encoding, strata, loss and scores.
+
+Code that takes a `Target` never asks which kind it is.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import type_of_target
+
+from stablelearn._core import limits
+from stablelearn._core.arrays import beside, class_indicators, namespace, on_device, to_host
+from stablelearn._core.blocks import Block
+from stablelearn._core.losses import LogLoss, Loss
+from stablelearn._core.types import Array, DType, Vector
+
+
+class Target(ABC):
+    """A kind of label. Below, `y` is encoded labels of shape (n_rows,).
+
+    A prediction is the expected value of `expand(y)`, so it has the shape (n_rows, n_predicted).
+    """
+
+    @property
+    @abstractmethod
+    def loss(self) -> Loss: ...
+
+    @property
+    @abstractmethod
+    def stratum_names(self) -> Array: ...
+
+    @property
+    def n_strata(self) -> int:
+        return len(self.stratum_names)
+
+    @abstractmethod
+    def encode(self, labels: Array) -> Array:
+        """`y`, from what `as_labels` returned."""
+
+    @abstractmethod
+    def decode(self, predictions: Array) -> Array:
+        """The best guess at each row's label, as the user wrote it."""
+
+    @abstractmethod
+    def strata(self, y: Array) -> Array:
+        """Codes below `n_strata`. Splits and balancing weights keep each stratum's share of the rows."""
+
+    @abstractmethod
+    def expand(self, y: Array, dtype: DType = float) -> Array:
+        """The perfect prediction of each row."""
+
+    @abstractmethod
+    def row_scores(self, predictions: Array, y: Array) -> dict[str, Array]:
+        """By name, each row's part of a score whose mean is lower for a better model. The first is proper."""
+
+    def base_rate(self, y: Array, weight: Array) -> Array:
+        """The best constant prediction, of shape (n_predicted,)."""
+        return weight @ self.expand(y) / weight.sum()
+
+    def learnable_rows(self, sample: Block) -> tuple[Block, Array]:
+        """The rows that a learner can be fitted on, and their positions in `sample`."""
+        at = np.flatnonzero(sample.weight > 0)
+        return (sample if len(at) == len(sample.y) else sample.take(at)), at
+
+
+@dataclass(frozen=True)
+class Classes(Target):
+    """Sorted `labels`, encoded by position. A prediction is each one's probability."""
+
+    labels: Array
+
+    @classmethod
+    def of(cls, labels: Array) -> Self:
+        """The classes among what `as_labels` returned."""
+        found = pd.factorize(labels, sort=True)[1]
+        if type_of_target(found.tolist(), input_name="y") == "continuous":
+            raise ValueError("Unknown label type: the target is continuous, and a classifier needs classes.")
+        if len(found) < 2:
+            raise ValueError(
+                f"The target has one class only, {found.tolist()}; a classifier needs two or more."
+            )
+        limits.CLASSES.check(len(found), "The target")
+        return cls(found)
+
+    @property
+    def loss(self) -> LogLoss:
+        return LogLoss(1 if len(self.labels) == 2 else len(self.labels))
+
+    @property
+    def stratum_names(self) -> Array:
+        return self.labels
+
+    def encode(self, labels: Array) -> Array:
+        codes = pd.Index(self.labels).get_indexer(labels)
+        if unknown := labels[codes < 0][:1].tolist():
+            raise ValueError(f"The label {unknown[0]!r} is not one of the classes {self.labels.tolist()}.")
+        return codes
+
+    def decode(self, predictions: Array) -> Array:
+        best = namespace(predictions).argmax(predictions, axis=1)
+        # A device can hold the result unless it is text.
+        if on_device(best) and self.labels.dtype.kind in "biuf":
+            return namespace(best).take(beside(self.labels, best), best)
+        return self.labels[to_host(best)]
+
+    def strata(self, y: Array) -> Array:
+        return y
+
+    def expand(self, y: Array, dtype: DType = float) -> Array:
+        return class_indicators(y, len(self.labels), dtype).T
+
+    def row_scores(self, predictions: Array, y: Array) -> dict[str, Array]:
+        """The Brier score, halved so that it runs from 0 to 1 with any number of classes; and the error."""
+        of_truth = predictions[np.arange(len(y)), y]
+        brier = (np.einsum("ij,ij->i", predictions, predictions) - 2 * of_truth + 1) / 2
+        return {"brier": brier, "error": predictions.argmax(axis=1) != y}
+
+    def base_rate(self, y: Array, weight: Array) -> Array:
+        return np.bincount(y, weight, len(self.labels)) / weight.sum()
+
+    def learnable_rows(self, sample: Block) -> tuple[Block, Array]:
+        weighted, at = super().learnable_rows(sample)
+        if not (lacking := np.setdiff1d(np.arange(len(self.labels)), weighted.y)).size:
+            return weighted, at
+        # A class without a row borrows one at almost no weight, so that it keeps its place in the output.
+        at = np.r_[np.repeat(at[:1], len(lacking)), at]
+        sample = sample.take(at)
+        sample.y[: len(lacking)] = lacking
+        sample.weight[: len(lacking)] *= 1e-3
+        return sample, at
+
+
+def as_vector(values: Vector) -> Array:
+    """One column as a NumPy vector. scikit-learn would make floats of pandas' nullable types."""
+    return np.asarray(values).ravel()
+
+
+def as_labels(y: Vector, first_row: int = 0) -> Array:
+    """The labels as a vector with none missing. `first_row` places them in a longer one."""
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise ValueError(f"y takes a label for each row: pass X[{y!r}], and drop that column from X.")
+    y = column_or_1d(as_vector(y) if isinstance(y, pd.Series | ExtensionArray) else to_host(y), warn=True)
+    if (missing := np.flatnonzero(pd.isna(y))).size:
+        row = first_row + missing[0] + 1
+        raise ValueError(f"The label is missing (NaN) in row {row}. Fill it in or remove the row.")
+    return y
+
+
+def encode_classes(y: Vector) -> tuple[Classes, Array]:
+    """The classes of a user's labels, and each row's code."""
+    labels = as_labels(y)
+    classes = Classes.of(labels)
+    return classes, classes.encode(labels)
