@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import duckdb
 import numpy as np
 from PIL import Image
 
@@ -22,7 +21,7 @@ def write_stand_ins(data: Path) -> None:
     for name, (target, unused, bands) in TABLES.items():
         X, y, _ = make_label_selection(600, random_state=rng)
         table = X.assign(**{target: y, "age_band": rng.choice(bands, len(y))}, **dict.fromkeys(unused, 0))
-        duckdb.from_df(table).write_parquet(str(data / "tabular" / f"{name}.parquet"))
+        table.to_parquet(data / "tabular" / f"{name}.parquet")
 
     arrays, labels, rates = {}, np.arange(90) % 3, rng.exponential(size=(3, 20))
     for seed, domain in enumerate(DOMAINS):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stablelearn._files.model import load, save
     from stablelearn._files.reading import read_table
     from stablelearn._roles import discover_roles
+    from stablelearn._tables.declaring import declare
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "audit",
     "balancing_weights",
     "datasets",
+    "declare",
     "discover_roles",
     "load",
     "plots",
@@ -49,6 +51,7 @@ _HOMES = {
     "TwoStepClassifier": "_estimators.two_step",
     "audit": "_audit",
     "balancing_weights": "_balancing",
+    "declare": "_tables.declaring",
     "discover_roles": "_roles",
     "load": "_files.model",
     "read_table": "_files.reading",

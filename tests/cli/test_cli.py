@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -26,19 +27,6 @@ CLASSIFIERS = {
     "crlvq": "CRLVQClassifier",
     "two-step": "TwoStepClassifier",
 }
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        actual = main([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert actual == status, printed.err
-        return printed
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +105,19 @@ def test_a_recoded_column_is_not_ignored_in_silence(run, model):
     pd.read_csv(NEW).replace({"discount": {"yes": "ja", "no": "nein"}}).to_csv("new.csv", index=False)
     assert "column 'discount' holds a value that training never saw" in run("predict", model, "new.csv").err
     assert not run("predict", model, NEW).err
+
+
+def test_warnings_count_the_whole_file(run, model, monkeypatch):
+    monkeypatch.setattr(layout, "BATCH_CELLS", 1)
+    new = pd.read_csv(NEW).assign(fee=None)
+    new.loc[900:, "contract"] = "biennial"
+    new.to_csv("new.csv", index=False)
+    new.to_parquet("new.parquet", row_group_size=300)
+    for source in (["new.csv"], ["new.parquet"], ["new.parquet", "--scheduler", "local"]):
+        said = run("predict", model, *source).err
+        assert (
+            "All 1,000 rows have a gap in 'fee'" in said and "In 100 of 1,000 rows, column 'contract'" in said
+        )
 
 
 def test_check_exits_with_1_only_when_something_broke(run, model):
@@ -204,6 +205,11 @@ def test_a_mistake_gets_one_line_and_leaves_the_output_alone(run, model, monkeyp
     printed = run(*words, "--output", "out", status=2)
     assert cause in printed.err and printed.err.count("\n") == 1
     assert Path("out").read_text() == "precious" and set(Path().iterdir()) == before
+
+
+def test_a_numerical_failure_is_our_fault(run, monkeypatch):
+    monkeypatch.setattr(stablelearn, "load", lambda _: np.linalg.inv(np.zeros((2, 2))))
+    assert "LinAlgError" in run("predict", "m", NEW, status=70).err
 
 
 def test_a_full_disk_leaves_no_file(run, model, monkeypatch):

@@ -7,12 +7,14 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from stablelearn._files.labels import read_labels
+from stablelearn import StableLearnWarning, declare
 from stablelearn._tables.cells import read_numbers
+from stablelearn._tables.columns import Column
 from stablelearn._tables.schema import Schema
+from stablelearn._tables.tally import Tally
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 NAN = np.nan
@@ -131,7 +133,7 @@ def test_any_notation_gives_back_the_numbers(cents, marks):
     st.lists(st.dates(dt.date(1970, 1, 1), dt.date(2060, 1, 1)), min_size=1, max_size=8),
     st.sampled_from(
         [
-            *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%dT000000", "%Y-%m-%dT02:00:00+02:00", "%d/%m/%Y", "%m/%d/%Y"),
+            *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%dT000000", "%Y-%m-%dT00:00:00+02:00", "%d/%m/%Y", "%m/%d/%Y"),
             *("%d.%m.%Y", "%d/%m/%y", "%m/%d/%Y 12:00 AM", "%d %b %Y", "%B %d, %Y", "%d-%b-%Y"),
         ]
     ),
@@ -233,6 +235,7 @@ def test_ids_are_left_out_but_measurements_and_codes_are_not():
     rng = np.random.default_rng(0)
     assert kind(np.arange(30) + 1000) == "id"
     assert kind(rng.permutation(5000)[:500]) == "id"
+    assert kind(rng.choice(10**6, 300), name="Unnamed: 0") == "id"
     assert kind([f"C{i}" for i in range(30)]) == "id"
     assert kind(rng.integers(10**9, size=100), name="customer_id") == "id"
     assert kind([f"called on day {i}" for i in range(30)]) == "free text"
@@ -247,16 +250,104 @@ def test_ids_are_left_out_but_measurements_and_codes_are_not():
     assert Schema.infer(np.arange(50.0)[:, None]).used.all()
 
 
-def test_labels_keep_the_users_commonest_spelling():
-    assert read_labels(pd.Series(["Yes", "YES ", "Yes", "no"])).tolist() == ["Yes", "Yes", "Yes", "no"]
-    assert read_labels(pd.Series(["yes", "Y", "yes", "no"])).tolist() == ["yes", "yes", "yes", "no"]
-    assert read_labels(pd.Series(["3", "10"])).tolist() == [3, 10]
-    assert read_labels(pd.Series(["01", "02"])).tolist() == ["01", "02"]
-    assert read_labels(pd.Series(["a", "A"])).tolist() == ["a", "A"]
-    with pytest.raises(ValueError, match="'y' is missing in row 1"):
-        read_labels(pd.Series(["a", "N/A", "b"], name="y"))
-    with pytest.raises(ValueError, match="continuous"):
-        read_labels(pd.Series(["1,5", "2"]))
+@pytest.mark.parametrize(
+    "levels",
+    [
+        *(["N", "F"], ["T", "F", "N"], ["Y", "T"], ["yes", "no", "0"], ["3.1", "3.10", "V57"]),
+        *(["01", "001", "x"], ["250", "250.0", "250.1", "V57"], ["AA", "Aa", "aa"], ["mW", "MW"]),
+    ],
+    ids=" ".join,
+)
+def test_distinct_levels_stay_distinct(levels):
+    schema = Schema.infer(frame := declare(column(levels * 10), categories=["x"]))
+    assert schema.decode(schema.encode(frame))["x"].tolist() == levels * 10
+
+
+@pytest.mark.parametrize(
+    ("cells", "n_levels"),
+    [(["Y", "yes", "n", "No"], 2), (["M"] * 20 + ["m", "F"], 2), (["7", "7.0", "x", "X1", "x1"], 3)],
+)
+def test_spellings_that_surely_mean_the_same_are_one_level(cells, n_levels):
+    assert Schema.infer(column(cells)).n_levels[0] == n_levels
+
+
+def test_a_new_cell_takes_no_level_that_it_may_not_mean():
+    def codes(trained, new):
+        return Schema.infer(column(trained)).encode(column(new))[:, 0]
+
+    assert_array_equal(codes(["T", "F"], ["T", "F", "N"]), [1, 0, NAN])
+    assert_array_equal(codes(["3.1", "V57"], ["3.1", "3.10", 3.1]), [0, NAN, 0])
+    assert_array_equal(codes(["01", "V57"], ["1", "001"]), [0, NAN])
+    with pytest.raises(ValueError, match=r"Column 'x'.*'3\.1' or '3\.10'"):
+        codes(["3.1", "3.10", "V57"], [3.1])
+
+
+def test_declared_columns():
+    postcodes = [*map(str, range(10_000, 10_030)), "SW1A 1AA", "unknown"] * 3
+    frame = pd.DataFrame({"code": postcodes, "week": np.arange(96), "shop": np.arange(96) % 3})
+    with pytest.raises(ValueError, match="declare the column a category"):
+        Schema.infer(frame)
+    schema = Schema.infer(declare(frame, categories=["Code", "shop"], numbers=["week"])[:90])
+    assert (schema.kinds, schema.n_levels.tolist()) == (("category", "number", "category"), [32, 0, 3])
+    with pytest.warns(StableLearnWarning, match="'SW1A 1AA' is a gap"):
+        schema = Schema.infer(declare(frame, numbers="code"))
+    assert_array_equal(schema.encode(frame)[29:32, 0], [10_029, NAN, NAN])
+    assert not frame.attrs
+    with pytest.raises(ValueError, match="both a category and a number"):
+        declare(frame, categories="code", numbers="code")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected", "hours"),
+    [
+        (["06:00", "6:30 PM", "12:00 am", "23:59:24", "-"], "time", [6, 18.5, 0, 23.99, NAN]),
+        ([dt.time(6), dt.time(18, 30), None], "time", [6, 18.5, NAN]),
+        (["25:30", "-1:15", "0:06"], "number", [25.5, -1.25, 0.1]),
+        (["0 days 06:00:00", "2 days", "-1 days +23:00:00", "1 day, 1:00:00"], "number", [6, 48, -1, 25]),
+        ([dt.timedelta(hours=6), "PT1H30M"], "number", [6, 1.5]),
+        (["45:00", "1:06:00"], "number", [0.75, 1.1]),
+    ],
+)
+def test_times_of_day_and_durations_are_days(cells, expected, hours):
+    schema = Schema.infer(frame := column(cells))
+    assert schema.kinds == (expected,)
+    assert_allclose(encoded := schema.encode(frame), np.array(hours)[:, None] / 24)
+    assert Schema.infer(schema.decode(encoded)).kinds == (expected,)
+
+
+def test_a_duration_is_found_in_text_but_a_time_among_numbers_is_an_error():
+    waits = pd.DataFrame({"x": pd.to_timedelta([6, 36], unit="h")})
+    assert_array_equal(Schema.infer(waits).encode(waits.astype(str))[:, 0], [0.25, 1.5])
+    with pytest.raises(ValueError, match="is numeric, but row 0 holds '06:00'"):
+        Schema.infer(column([2.5, 3.5])).encode(column(["06:00"]))
+
+
+def test_a_date_keeps_its_local_clock_time():
+    moments = pd.Series(pd.to_datetime(["1970-01-01 06:00", "1970-07-01 18:00"])).dt.tz_localize(
+        "America/New_York"
+    )
+    frame, days = moments.to_frame("x"), [[0.25], [181.75]]
+    in_utc = moments.dt.tz_convert("UTC").to_frame("x")
+    for table in (frame, frame.astype(str), in_utc, in_utc.astype(str), pl.from_pandas(frame)):
+        assert_array_equal(Schema.infer(frame).encode(table), days)
+    assert_array_equal(Schema.infer(frame.astype(str)).encode(frame), days)
+    assert_array_equal(Column("date").encode(moments), [11 / 24, 181 + 22 / 24])
+
+
+def test_arrow_dates_and_wide_integers():
+    dates = pd.DataFrame({"x": pd.array([dt.date(1970, 1, 2), None, dt.date(1970, 1, 5)], "date32[pyarrow]")})
+    wide = pl.DataFrame({"x": pl.Series([1, None, 4], dtype=pl.Int128)})
+    for table in (dates, wide):
+        assert_array_equal(Schema.infer(table).encode(table)[:, 0], [1, NAN, 4])
+
+
+def test_tallies_add_up():
+    schema = Schema.infer(pd.DataFrame({"plan": ["basic", "plus"], "fee": [2.5, 4.0], "age": [30.0, 40.0]}))
+    new = pd.DataFrame({"plan": ["basic"] * 8 + ["NA", "BSC"], "fee": "n/a", "age": [NAN] * 9 + [30]})
+    total = Tally.of(schema, new[:5]) + Tally.of(schema, new[5:])
+    empty, recoded = total.warnings(schema)
+    assert "All 10 rows have a gap in 'fee'," in empty
+    assert "In 1 of 10 rows, column 'plan'" in recoded and "'BSC'" in recoded
 
 
 def test_a_full_stop_after_a_word_makes_no_new_level():

@@ -5,7 +5,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 import stablelearn
-from stablelearn._cli.options import AS_FOUND, Names, Reading, Switch, check_destination, named_columns
+from stablelearn._cli.options import (
+    AS_FOUND,
+    UNDECLARED,
+    Declared,
+    Names,
+    Reading,
+    Switch,
+    check_destination,
+    named_columns,
+)
 from stablelearn._cli.terminal import mention, say, say_json, say_table
 from stablelearn._core.progress import track
 
@@ -33,6 +42,7 @@ def fit(
     scheduler: str | None = None,
     seed: int = 0,
     json: Switch = False,
+    declared: Declared = UNDECLARED,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Fit a model, say which columns it trusts, and save it.
@@ -70,21 +80,24 @@ def fit(
         if method != "stable" and value not in (None, ()):
             raise ValueError(f"--{option} applies only to --method stable.")
     check_destination(output, train)
-    from stablelearn._cli import inputs
+    from stablelearn._cli import inputs, training
 
     with ExitStack() as cluster:
         if images := inputs.is_image_folder(train):
-            if target or drop or stable or unstable or environment or scheduler:
+            if target or drop or stable or unstable or environment or scheduler or declared != UNDECLARED:
                 raise ValueError(
                     f"{train} holds no Parquet files, and options that name columns or a scheduler do not "
                     "apply to images, whose subfolders give the classes."
                 )
             X, y, sites = inputs.training_images(train)
         elif scheduler:
-            table = cluster.enter_context(inputs.on_cluster(train, scheduler))
-            X, y, sites = inputs.split_columns(table, target, environment, drop)
+            from stablelearn._cli.cluster import on_cluster
+
+            choice = training.Choice(target, environment, drop, declared)
+            table = cluster.enter_context(on_cluster(train, scheduler, choice.request(reading)))
+            X, y, sites = training.on_workers(table, choice)
         else:
-            X, y, sites = inputs.training_table(train, target, environment, drop, reading)
+            X, y, sites = inputs.training_table(train, target, environment, drop, reading, declared)
 
         model = getattr(stablelearn, _CLASSIFIERS[method])()
         if "random_state" in model.get_params():

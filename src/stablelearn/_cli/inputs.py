@@ -1,25 +1,21 @@
-"""Open what the user named: a table, a folder of images, or Parquet files on a Dask cluster."""
+"""Open what the user named: a table or a folder of images."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from stablelearn._cli.options import Reading, named_columns
-from stablelearn._files.labels import one_spelling, read_labels
-from stablelearn._files.reading import parquet_files, read_sample, read_table
-from stablelearn._tables.names import find_column
+from stablelearn._cli.options import UNDECLARED, Declared, Reading, typed_names
+from stablelearn._cli.training import Choice, Training, in_memory
+from stablelearn._files.parquet import parquet_files
+from stablelearn._files.reading import read_sample
+from stablelearn._files.request import Request
+from stablelearn._tables.columns import CATEGORY
+from stablelearn._tables.schema import Schema
 
 JUDGED_ROWS = 200_000
-PARTITIONS_AT_ONCE = 8
-
-
-class Training(NamedTuple):
-    X: Any
-    y: Any
-    environment: Any
 
 
 def is_image_folder(path: Path) -> bool:
@@ -40,26 +36,25 @@ def stable_classifier(model: Any, path: Path, purpose: str) -> Any:
 
 
 def training_table(
-    path: Path, target: str | None, environment: str | None, drop: Sequence[str], reading: Reading
+    path: Path,
+    target: str | None,
+    environment: str | None,
+    drop: Sequence[str],
+    reading: Reading,
+    declared: Declared = UNDECLARED,
 ) -> Training:
-    labels = [name for name in (target, environment) if name is not None]
-    table = read_table(path, verbatim=labels, **vars(reading))
-    X, y, sites = split_columns(table, target, environment, drop)
-    return Training(X, read_labels(y), None if sites is None else one_spelling(sites))
+    return in_memory(path, Choice(target, environment, drop, declared), reading)
 
 
-def split_columns(table: Any, target: str | None, environment: str | None, drop: Sequence[str]) -> Training:
-    names = list(table.columns)
-    if target is None:
-        raise ValueError(f"Name the column to predict with --target, such as --target {names[-1]!r}.")
-    label = names[find_column(names, target)]
-    site = None if environment is None else names[find_column(names, environment)]
-    if site == label:
-        raise ValueError(f"{label!r} cannot be both the target and the environment.")
-    unused = {label, site, *named_columns(names, drop)}
-    if not (features := [name for name in names if name not in unused]):
-        raise ValueError(f"No column is left to predict {label!r} from.")
-    return Training(table[features], table[label], None if site is None else table[site])
+def request_for(schema: Schema, reading: Reading, keep: Sequence[str] = ()) -> Request:
+    """How to read new rows for a model: its categories as written, since 3.10 need not be 3.1."""
+    categories = [name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind == CATEGORY]
+    return Request(
+        verbatim=[*typed_names(keep), *categories],
+        needed=[schema.names[j] for j in np.flatnonzero(schema.used)],
+        names=list(map(str, schema.names)),
+        **vars(reading),
+    )
 
 
 def training_images(folder: Path) -> Training:
@@ -91,33 +86,4 @@ def rows_to_judge(model: Any, path: Path, reading: Reading) -> tuple[Any, int]:
     if takes_images(model):
         paths = image_table(path)["path"]
         return paths, len(paths)
-    return read_sample(path, JUDGED_ROWS, **vars(reading))
-
-
-@contextmanager
-def on_cluster(path: Path, scheduler: str) -> Iterator[Any]:
-    """Parquet files as a Dask frame, computed by `scheduler`, or by this process if that is "local"."""
-    import dask.dataframe
-    from distributed import Client
-
-    if not (files := [str(file.resolve()) for file in parquet_files(path)]):
-        raise ValueError(f"--scheduler needs a Parquet file or a folder of them, and {path} is neither.")
-    if scheduler == "local":
-        yield dask.dataframe.read_parquet(files)
-        return
-    try:
-        client = Client(scheduler, timeout="10s")
-    except OSError:
-        raise ValueError(f"No Dask scheduler answers at {scheduler}.") from None
-    with client:
-        yield dask.dataframe.read_parquet(files)
-
-
-def computed_in_order(table: Any, compute: Callable[..., Any], *args: Any) -> Iterator[Any]:
-    """`compute(partition, *args)` for each partition of a Dask frame, gathered a few at a time."""
-    import dask
-
-    shared = [dask.delayed(arg, traverse=False) for arg in args]
-    parts = [dask.delayed(compute)(partition, *shared) for partition in table.to_delayed()]
-    for start in range(0, len(parts), PARTITIONS_AT_ONCE):
-        yield from dask.compute(*parts[start : start + PARTITIONS_AT_ONCE])
+    return read_sample(path, request_for(model.schema_, reading), JUDGED_ROWS)

@@ -20,6 +20,9 @@ class Reading:
 
     Parameters
     ----------
+    header
+        Whether the first row names the columns, where it looks like data. Without a header they are
+        "column 1", "column 2" and so on.
     decimal
         The decimal mark, where the cells do not show it.
     date_order
@@ -27,23 +30,49 @@ class Reading:
     encoding
         Of a text file that is not UTF-8, UTF-16 or Windows-1252.
     sheet
-        The sheet of a workbook; by default the first that holds a table.
+        The sheet of a workbook; by default the first visible one that holds a table.
     """
 
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     decimal: Literal["point", "comma"] | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     encoding: str | None = None
     sheet: str | None = None
 
 
-AS_FOUND = Reading()
+@Parameter(name="*", group="Reading the file")
+@dataclass(frozen=True, kw_only=True)
+class Declared:
+    """What the user knows of a training table.
+
+    Parameters
+    ----------
+    category
+        Columns whose cells are codes, however much they look like numbers, such as postcodes.
+    number
+        Columns that are measurements, even if they look like ids. Any text in them counts as a gap.
+    skip_unlabelled
+        Leave out the rows that have no label, and say how many they are.
+    """
+
+    category: Names = ()
+    number: Names = ()
+    skip_unlabelled: Switch = False
+
+
+AS_FOUND, UNDECLARED = Reading(), Declared()
+
+
+def typed_names(typed: Sequence[str]) -> list[str]:
+    """Every name that the typed words may stand for, before the table's columns are known."""
+    return [*typed, *(part for word in typed for part in word.split(","))]
 
 
 def named_columns(columns: Any, typed: Sequence[str]) -> list[Any]:
     """The columns that the user typed, one to a word or joined by commas, as the table spells them."""
     from stablelearn._tables.names import find_columns
 
-    columns = list(columns)
+    columns = list(dict.fromkeys(columns))
     words = [part for word in typed for part in ([word] if word in columns else word.split(",")) if part]
     return list(dict.fromkeys(columns[j] for j in find_columns(columns, words)))
 

@@ -1,10 +1,11 @@
 """`stablelearn predict`."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import stablelearn
 from stablelearn._cli.options import AS_FOUND, Names, Reading, Switch, check_destination, named_columns
@@ -12,9 +13,12 @@ from stablelearn._cli.terminal import note
 from stablelearn._core.output import replacing
 from stablelearn._core.progress import track, watching
 
-WATCHED_ROWS = 10_000
-NEW_LEVEL_SHARE = 0.05
-OTHER_FORMATS = (".gz", ".ods", ".parquet", ".pq", ".xls", ".xlsx", ".zip")
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from stablelearn._tables.tally import Tally
+
+OTHER_FORMATS = (".bz2", ".gz", ".ods", ".parquet", ".pq", ".xls", ".xlsx", ".xz", ".zip", ".zst")
 
 
 def predict(
@@ -92,48 +96,58 @@ def _score_batches(
     scheduler: str | None,
     reading: Reading,
     options: dict[str, Any],
-) -> Iterator[Any]:
+) -> Iterator["DataFrame"]:
     from stablelearn._cli import inputs
     from stablelearn._files.reading import read_batches
+    from stablelearn._tables.tally import Tally
 
     if inputs.takes_images(model):
         images = inputs.image_table(data)
-        yield _scores(images, model, ["path", *keep], options)
-    elif scheduler:
-        with inputs.on_cluster(data, scheduler) as table:
-            parts = inputs.computed_in_order(table, _scores, model, keep, options)
-            yield from filter(len, track(parts, "Predicting", table.npartitions))
-    else:
-        verbatim = [*keep, *",".join(keep).split(",")]
-        for number, batch in enumerate(read_batches(data, verbatim=verbatim, **vars(reading))):
-            if number == 0:
-                _warn_of_new_levels(model, batch.head(WATCHED_ROWS))
-            yield _scores(batch, model, keep, options)
+        yield _scores(model, images["path"], _kept(images, ["path", *keep]), options)
+        return
+    request = inputs.request_for(model.schema_, reading, keep)
+    score = partial(_score_rows, model, keep, options)
+    total = Tally()
+    with ExitStack() as stack:
+        results: Iterable[tuple[DataFrame, Tally]]
+        if scheduler:
+            from stablelearn._cli.cluster import on_cluster
+
+            table = stack.enter_context(on_cluster(data, scheduler, request))
+            results = track(table.each(score), "Predicting", table.n_parts)
+        else:
+            results = map(score, read_batches(data, request))
+        for scores, tally in results:
+            total += tally
+            yield scores
+    for sentence in total.warnings(model.schema_):
+        note(f"Warning: {sentence}")
 
 
-def _warn_of_new_levels(model: Any, rows: Any) -> None:
-    """A few new levels are normal; many mean that the column is coded in another way."""
-    for name, cells in model.schema_.unseen(rows).items():
-        if len(cells) >= NEW_LEVEL_SHARE * len(rows):
-            note(
-                f"Warning: In {len(cells):,} of the first {len(rows):,} rows, column {name!r} holds a value "
-                f"that training never saw, such as {str(cells.iloc[0])[:80]!r}. These count as gaps."
-            )
+def _score_rows(
+    model: Any, keep: Sequence[str], options: dict[str, Any], rows: "DataFrame"
+) -> tuple["DataFrame", "Tally"]:
+    from stablelearn._tables.tally import Tally
 
-
-def _scores(batch: Any, model: Any, keep: Sequence[str], options: dict[str, Any]) -> Any:
-    from stablelearn._cli.inputs import takes_images
-
-    scores = batch[named_columns(batch, keep)]
-    if not len(batch):
-        return scores
-    rows = batch["path"] if takes_images(model) else batch
-    if not takes_images(model) and not model.schema_.by_name:
+    kept = _kept(rows, keep)
+    if not model.schema_.by_name:
         # A model fitted on an array knows its columns by position alone.
-        rows = batch.drop(columns=scores.columns)
+        rows = rows.drop(columns=kept.columns)
+    return _scores(model, rows, kept, options), Tally.of(model.schema_, rows)
+
+
+def _kept(rows: "DataFrame", keep: Sequence[str]) -> "DataFrame":
+    from stablelearn._files.reading import refuse_namesakes
+
+    names = named_columns(rows, keep)
+    refuse_namesakes(rows.columns.tolist(), names)
+    return rows[names]
+
+
+def _scores(model: Any, rows: Any, kept: "DataFrame", options: dict[str, Any]) -> "DataFrame":
     probabilities = model.predict_proba(rows, **options)
     added = {"prediction": model.classes_[probabilities.argmax(axis=1)]}
     added |= {f"probability_{label}": probabilities[:, k] for k, label in enumerate(model.classes_)}
-    if clash := [name for name in added if name in scores]:
+    if clash := [name for name in added if name in kept]:
         raise ValueError(f"--keep cannot copy {clash[0]!r}, because the output has a column of that name.")
-    return scores.assign(**added)
+    return kept.assign(**added)

@@ -87,7 +87,7 @@ def _explain(error: BaseException) -> int:
             message = f"This needs {name}. Install stablelearn again with its [{_EXTRAS[name]}] extra."
         case MemoryError():
             message = "There is not enough memory. Use fewer rows or columns, or Parquet with --scheduler."
-        case CycloptsError() | ValueError():
+        case CycloptsError() | ValueError() if not _is_numerical(error):
             message = str(error)
         case _:
             # Not status 1, which a scheduled `check` would take for broken data.
@@ -95,6 +95,11 @@ def _explain(error: BaseException) -> int:
             return BUG
     note(f"Error: {' '.join(message.split())}")
     return MISTAKE
+
+
+def _is_numerical(error: BaseException) -> bool:
+    """NumPy's LinAlgError is a ValueError, but no user's mistake."""
+    return "numpy" in sys.modules and isinstance(error, sys.modules["numpy"].linalg.LinAlgError)
 
 
 def _was_interrupted(error: BaseException | None) -> bool:

@@ -1,115 +1,189 @@
-"""Read CSV and TSV files."""
+"""Read CSV and TSV files. All rows settle a column's type and notation, also when streaming."""
 
-import csv
-import re
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice, zip_longest
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-import chardet
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.progress import track
-from stablelearn._files import layout
-from stablelearn._tables.cells import decimal_mark
-from stablelearn._tables.columns import DECIMAL
+from stablelearn._files import layout, plain
+from stablelearn._files.records import LONGEST_CELL, Blocks, Splitter, find_separator, read_block
+from stablelearn._files.request import Request
+from stablelearn._files.streams import find_encoding, open_text
+from stablelearn._tables.columns import ID
+from stablelearn._tables.declaring import DECLARED
+from stablelearn._tables.notation import DECIMAL, PROVEN, Survey, Texts, evidence_of
 
-_HEAD_BYTES = 2**21
-_HEAD_CELLS = 20_000
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-# The common spellings of a gap. The schema knows them all; these only keep a column on pandas' fast path.
-_GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
+_HEAD_CHARACTERS = 2**16
+_HEAD_LINES = 10
+# How files that are text, yet no delimited table, begin.
+_OTHER_TEXT = {
+    "@relation": "ARFF",
+    "<stata_dta>": "Stata",
+    "<?xml": "XML",
+    "<html": "HTML",
+    '{"': "JSON",
+    '[{"': "JSON",
+}
+
+Rows = tuple[pa.Table, np.ndarray]
 
 
-def delimited_batches(
-    path: Path, is_verbatim: Callable[[str], bool], encoding: str | None, decimal: str | None, whole: bool
-) -> Iterator[pd.DataFrame]:
-    """The file's rows in batches, indexed by line, with plain numbers parsed and all else left as text."""
-    with path.open("rb") as file:
-        start = file.read(_HEAD_BYTES)
-    encoding = (
-        encoding or (chardet.detect(start, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"])
-    )
-    if encoding is None:
-        raise ValueError("it is not a CSV, TSV, xlsx or Parquet file")
-    with path.open(encoding=encoding) as text:
-        lines = text.readlines(_HEAD_BYTES)
-    separator = _separator(lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = list(islice(reader, layout.TOP_ROWS))
-    header = layout.find_header(rows)
-    width = len(rows[header])
-    body = rows[header + 1 :] + list(islice(reader, _HEAD_CELLS // width))
-    names = layout.header_names(rows[header], body)
-    doubtful: set[int] = set()
-    if decimal is None:
+class TextFile:
+    """A delimited file, which can be read again and again."""
+
+    def __init__(self, path: Path, request: Request) -> None:
+        self._path, self._request = path, request
+        self._encoding = request.encoding or find_encoding(path)
+        with open_text(path, self._encoding) as file:
+            text = read_block(file, _HEAD_CHARACTERS)
+            while text.count("\n") < _HEAD_LINES and len(text) < LONGEST_CELL:
+                if not (more := read_block(file, len(text) + 1)):
+                    break
+                text += more
+        self._head_length = len(text)
+        text = text.removeprefix(layout.BYTE_ORDER_MARK)
+        _refuse_other_formats(text)
+        self._splitter = Splitter(find_separator(text))
+        top = self._splitter.top_rows(text, layout.TOP_ROWS)
+        self._header = layout.find_header([row.cells for row in top], request)
+        start = top[self._header.first_row - 1].end if self._header.first_row else 0
+        self._first_rows, self._first_line = text[start:], text.count("\n", 0, start) + 1
+
+        self._names = self._header.names
+        self._forms = [frozenset(() if request.is_verbatim(name) else plain.FORMS) for name in self._names]
+        self._is_kept = [self._header.is_named(j) for j in range(len(self._names))]
+        self._survey = Survey()
+
+    def whole(self) -> Iterator[pd.DataFrame]:
+        """All rows in one frame, from one pass."""
+        if batches := list(track(self._data_rows(warn=True), f"Reading {self._path.name}")):
+            tables, lines = zip(*batches, strict=True)
+            table = pa.concat_tables(tables)
+            yield self._frame(table, np.concatenate(lines), self._learn(table), self._settle())
+
+    def batches(self) -> Iterator[pd.DataFrame]:
+        """The rows of `whole` in bounded memory. A first pass looks at every cell."""
+        n_batches = 0
+        for table, _ in track(self._data_rows(warn=True), f"Checking {self._path.name}"):
+            self._learn(table)
+            n_batches += 1
+        attrs = self._settle()
+        for table, lines in track(self._data_rows(warn=False), f"Reading {self._path.name}", n_batches):
+            yield self._frame(table, lines, {}, attrs)
+
+    def _learn(self, table: pa.Table) -> dict[int, plain.Parsed]:
+        """Narrow each column's forms by these rows, and add them to the survey."""
+        parsed = {}
+        for j, (name, texts) in enumerate(zip(self._names, table.columns, strict=True)):
+            self._is_kept[j] = self._is_kept[j] or not _all_blank(texts)
+            if self._forms[j]:
+                parsed[j] = plain.parse(texts)
+                self._forms[j] &= parsed[j].forms
+            self._survey.add({name: parsed[j].evidence if j in parsed else evidence_of(texts)})
+        return parsed
+
+    def _settle(self) -> dict:
         # Between commas a point is a decimal point, unless some column proves otherwise.
-        decimal, doubtful = decimal_mark(zip_longest(*body), "." if separator == "," else None)
-    as_text = {j for j, name in names.items() if is_verbatim(name) or j in doubtful}
+        usual = "." if self._splitter.separator == "," else None
+        attrs = self._survey.settle(self._request.mark, self._request.date_order, usual)
+        for j, name in enumerate(self._names):
+            if not self._forms[j] >= {".", ","}:
+                mark = attrs[PROVEN].get(name) or attrs[DECIMAL]
+                self._forms[j] &= {plain.INTEGER, plain.TRUTH, mark}
+            if self._forms[j]:
+                attrs[PROVEN].pop(name, None)
+        if not self._header.is_named(0) and plain.INTEGER in self._forms[0]:
+            attrs[DECLARED] = {self._names[0]: ID}
+        return attrs
 
-    batch_rows = layout.batch_rows(width)
-    chunks = _parse(
-        path,
-        width,
-        sep=separator,
-        encoding=encoding,
-        skiprows=header + 1,
-        dtype=dict.fromkeys(as_text, object),
-        decimal=decimal or ".",
-        # The first column keeps its markers, so that a row of gaps differs from a blank row.
-        na_values={j: [""] if j == 0 or j in as_text else _GAPS for j in range(width + 1)},
-        keep_default_na=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=whole,
-        chunksize=None if whole else batch_rows,
-    )
-    n_lines = len(lines) * path.stat().st_size / len(start)
-    for chunk in track(chunks, f"Reading {path.name}", None if whole else int(n_lines / batch_rows) + 1):
-        chunk.index = (chunk.index + header + 2).rename("line")
-        if (spilled := chunk[width].dropna()).size:
-            raise ValueError(_too_many_cells(spilled.index[0], width))
-        batch = layout.data_rows(chunk[list(names)].set_axis(list(names.values()), axis=1))
-        batch.attrs[DECIMAL] = decimal
-        yield batch
+    def _frame(
+        self, table: pa.Table, lines: np.ndarray, parsed: dict[int, plain.Parsed], attrs: dict
+    ) -> pd.DataFrame:
+        kept = np.flatnonzero(self._is_kept).tolist()
+        columns = [self._column(j, table.column(j), parsed.get(j)) for j in kept]
+        frame = pa.table(columns, names=list(map(str, kept))).to_pandas()
+        frame.columns = pd.Index([self._names[j] for j in kept])
+        frame.index, frame.attrs = pd.Index(lines, name="line"), attrs
+        return frame
+
+    def _column(self, j: int, texts: Texts, parsed: plain.Parsed | None) -> Texts:
+        if self._request.is_verbatim(self._names[j]):
+            return pc.ascii_ltrim(texts, " ")
+        if not self._forms[j]:
+            return parsed.texts if parsed and parsed.values is None else plain.without_gaps(texts)
+        values = (parsed or plain.parse(texts)).values
+        assert values is not None
+        return values if self._forms[j] & {plain.INTEGER, plain.TRUTH} else values.cast(pa.float64())
+
+    def _data_rows(self, warn: bool) -> Iterator[Rows]:
+        """Tables of text without blank rows, repeated headers and footers, each with its rows' lines."""
+        skipped = layout.Skipped("line")
+        with open_text(self._path, self._encoding) as file:
+            file.read(self._head_length)
+            blocks = Blocks(file, self._splitter, len(self._names), self._first_rows, self._first_line)
+            rows = (self._without_skipped(*block, skipped) for block in blocks)
+            yield from _without_footer(rows, skipped)
+        if warn:
+            skipped.warn()
+            if strays := blocks.stray_lines:
+                others = f" and {len(strays) - 1:,} more" if len(strays) > 1 else ""
+                message = f"A quote in line {strays[0]}{others} encloses no cell, and is read as text."
+                warnings.warn(message, StableLearnWarning, stacklevel=2)
+
+    def _without_skipped(self, table: pa.Table, lines: np.ndarray, skipped: layout.Skipped) -> Rows:
+        # A row to skip holds only filler and names. One full column clears every other row at little cost.
+        words = pa.array(["", *(cell.strip(layout.FILLER) for cell in self._header.cells)])
+        suspects = np.arange(len(table))
+        for j in range(table.num_columns - 1, 0 if table.num_columns > 1 else -1, -1):
+            texts = table.column(j) if len(suspects) == len(table) else table.column(j).take(suspects)
+            is_word = pc.is_in(pc.utf8_trim(texts, layout.FILLER), words)
+            suspects = suspects[pc.or_(is_word, texts.is_null()).to_numpy()]
+            if not suspects.size:
+                return table, lines
+        is_data = np.ones(len(table), dtype=bool)
+        for at, row in zip(suspects.tolist(), _as_rows(table.take(suspects)), strict=True):
+            is_data[at] = not skipped.take(row, lines[at], self._header)
+        return table.filter(is_data), lines[is_data]
 
 
-def _parse(path: Path, width: int, **options: Any) -> Iterator[pd.DataFrame]:
-    """Chunks of `width` columns, and a spare one that catches a line with a stray separator."""
-    try:
-        # The spare column reports the loss that a ParserWarning is about, and the schema reads mixed types.
-        with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            chunks = pd.read_csv(path, names=range(width + 1), index_col=False, **options)
-            first = chunks if isinstance(chunks, pd.DataFrame) else next(chunks, None)
-        if first is chunks:
-            yield first
-        elif first is not None:
-            with chunks:
-                yield first
-                yield from chunks
-    except pd.errors.ParserError as error:
-        if found := re.search(r"in line (\d+), saw", str(error)):
-            raise ValueError(_too_many_cells(found[1], width)) from None
-        if found := re.search(r"inside string starting at row (\d+)", str(error)):
-            raise ValueError(f"a quote opens in line {int(found[1]) + 1} and is never closed") from None
-        raise
+def _without_footer(batches: Iterable[Rows], skipped: layout.Skipped) -> Iterator[Rows]:
+    """Hold each batch back until one follows that is long enough to judge a footer by."""
+    held: Rows | None = None
+    for table, lines in batches:
+        if held is not None and len(held[0]):
+            if len(table) >= layout.FOOT_ROWS:
+                yield held
+            else:
+                table, lines = pa.concat_tables([held[0], table]), np.concatenate([held[1], lines])
+        held = table, lines
+    if held is not None and len(held[0]):
+        table, lines = held
+        foot = _as_rows(table.slice(max(len(table) - layout.FOOT_ROWS, 0)))
+        n_rows = len(table) - skipped.take_footer(foot, lines[-len(foot) :].tolist())
+        yield table.slice(0, n_rows), lines[:n_rows]
 
 
-def _too_many_cells(line: object, width: int) -> str:
-    return f"line {line} has more cells than the header's {width}; quote any cell that holds the separator"
+def _as_rows(table: pa.Table) -> list[layout.Row]:
+    return list(zip(*([cell or "" for cell in texts.to_pylist()] for texts in table.columns), strict=True))
 
 
-def _separator(lines: list[str]) -> str:
-    """The separator that cuts most lines into one same number of cells."""
-    # Library sniffers want every line alike: one title, or decimal commas beside semicolons, misleads them.
+def _all_blank(texts: Texts) -> bool:
+    return not pc.max(pc.binary_length(pc.utf8_trim_whitespace(texts))).as_py()
 
-    def agreement(separator: str) -> int:
-        rows = islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), layout.TOP_ROWS)
-        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
-    best = max("\t;,|", key=agreement)
-    return best if agreement(best) else ","
+def _refuse_other_formats(text: str) -> None:
+    # ARFF starts with comments.
+    first = next((line.strip() for line in text.splitlines() if line.strip() and line[0] != "%"), "")
+    for start, name in _OTHER_TEXT.items():
+        if first.lower().startswith(start):
+            raise unread_format(name)
+
+
+def unread_format(name: str) -> ValueError:
+    return ValueError(f"the {name} format is not read. Save the table as CSV, xlsx or Parquet")

@@ -1,51 +1,89 @@
 """Turn a file's target or environment column into labels, spelled as the user spelled them."""
 
 import re
+import warnings
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from stablelearn._tables.cells import GAPS, TRUTH, level_key, read_numbers
-from stablelearn._tables.columns import commonest_spellings, factorize, place
+from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._tables.cells import BLANKS, GAPS, fold, read_numbers
+from stablelearn._tables.columns import CATEGORY, FEW_LEVELS, NUMBER, cell_counts, factorize
+from stablelearn._tables.levels import group_levels, is_boolean, word_key
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+_PADDED = re.compile(r"0\d")
 
 
-def read_labels(column: pd.Series) -> pd.Series:
-    """The classes of a target column. A gap or a fraction among them is an error."""
-    labels = one_spelling(column)
-    if (missing := labels.isna().to_numpy()).any():
-        others = f" and {missing.sum() - 1:,} more" if missing.sum() > 1 else ""
-        raise ValueError(
-            f"The label {column.name!r} is missing in {place(column.index, int(missing.argmax()))}{others}. "
-            "Fill it in or remove the row."
-        )
-    classes = labels.unique().tolist()
+def count_cells(column: pd.Series) -> Counter[Hashable]:
+    """The rows of each distinct cell. The counts of a table's parts add up."""
+    rows, distinct = factorize(column)
+    return Counter(dict(zip(distinct, cell_counts(rows, distinct).tolist(), strict=True)))
+
+
+def spell_labels(
+    counts: Mapping[Hashable, int], name: str, declared: str | None = None
+) -> dict[Hashable, object]:
+    """The label that each cell of a target stands for. A cell that is left out is a missing label."""
+    if declared == NUMBER:
+        return _as_numbers(list(counts))
+    labels = _spell(counts, {""} if declared == CATEGORY else _gaps(list(counts)))
+    classes = list(dict.fromkeys(labels.values()))
+    if declared == CATEGORY:
+        return {cell: str(label) for cell, label in labels.items()}
+    if "na" in map(fold, classes):
+        message = f"NA is taken for a class of {name!r}. If it marks a missing label, empty those cells."
+        warnings.warn(message, StableLearnWarning, stacklevel=2)
     values = read_numbers(classes).values
-    if not np.isnan(values).any() and (fractional := values % 1 != 0).any():
-        raise ValueError(
-            f"The target {column.name!r} is continuous (it holds {classes[fractional.argmax()]}), "
-            "and a classifier needs classes. Cut it into bands first."
-        )
+    if len(classes) > FEW_LEVELS and not np.isnan(values).any():
+        if (is_fraction := values % 1 != 0).any():
+            raise ValueError(
+                f"The target {name!r} is continuous (it holds {classes[is_fraction.argmax()]}), and a "
+                "classifier needs classes. Cut it into bands first or, if these are codes, name it in "
+                "--category."
+            )
+        # As numbers, amounts such as 1,200 are known for a quantity.
+        if not any(_PADDED.match(str(label)) for label in classes):
+            return {cell: int(value) for cell, value in _as_numbers(list(labels)).items()}
+    if any(isinstance(label, float) and label % 1 for label in classes):
+        return {cell: str(label) for cell, label in labels.items()}
     return labels
 
 
-def one_spelling(column: pd.Series) -> pd.Series:
-    """The column, where "Yes", "yes " and "YES" all take the commonest of them, and whole numbers are int."""
+def spell_sites(counts: Mapping[Hashable, int]) -> dict[Hashable, object]:
+    """The environment that each cell stands for."""
+    return _spell(counts, _gaps(list(counts)))
+
+
+def _as_numbers(cells: list[Hashable]) -> dict:
+    pairs = zip(cells, read_numbers(cells).values.tolist(), strict=True)
+    return {cell: value for cell, value in pairs if np.isfinite(value)}
+
+
+def _gaps(cells: list[Hashable]) -> frozenset[str]:
+    """What marks a missing label. Among codes such as EU and AS, NA is one more; elsewhere R wrote it."""
+    others = [str(cell).strip() for cell in cells if fold(cell) not in GAPS | BLANKS]
+    if not np.isnan(read_numbers(others).values).any():
+        return GAPS | BLANKS
+    are_codes = all(text.isupper() or len(text) <= 2 for text in others)
+    return GAPS - {"na"} if are_codes and not is_boolean(map(word_key, others)) else GAPS
+
+
+def _spell(counts: Mapping[Hashable, int], gaps: Collection[str]) -> dict[Hashable, object]:
+    """For each cell that is no gap, the commonest spelling of its level. Whole numbers are int."""
+    cells = list(counts)
+    levels = group_levels(cells, np.array(list(counts.values())), gaps)
+    labels = [level.cell for level in levels]
+    if not all(isinstance(label, bool | int | float) for label in labels):
+        texts = [str(label).strip() for label in labels]
+        labels = list(map(int, texts) if all(map(_INTEGER.fullmatch, texts)) else texts)
+    return {cells[at]: label for level, label in zip(levels, labels, strict=True) for at in level.members}
+
+
+def relabel(column: pd.Series, labels: Mapping[Hashable, object]) -> pd.Series:
+    """The column with each cell's label, and None for a cell that has none."""
     rows, distinct = factorize(column)
-    keys = [_label_key(cell) for cell in distinct]
-    if set(keys) - GAPS <= TRUTH.keys():
-        keys = [str(TRUTH.get(key, key)) for key in keys]
-    spellings = {key: cell for key, (cell, _) in commonest_spellings(rows, distinct, keys).items()}
-    if column.dtype.kind not in "biuf":
-        texts = {key: str(cell).strip() for key, cell in spellings.items()}
-        is_whole = all(_INTEGER.fullmatch(text) for text in texts.values())
-        spellings = {key: int(text) if is_whole else text for key, text in texts.items()}
-    labels = np.array([*(spellings.get(key) for key in keys), None], dtype=object)[rows]
-    return pd.Series(labels, index=column.index, name=column.name).infer_objects()
-
-
-def _label_key(cell: object) -> str:
-    key = level_key(cell)
-    # Among single letters case may be the very thing to predict, as with "a" and "A" in handwriting.
-    return str(cell).strip() if len(key) == 1 and key.isalpha() and key not in TRUTH else key
+    cells = np.array([*map(labels.get, distinct), None], dtype=object)[rows]
+    return pd.Series(cells, index=column.index, name=column.name, dtype=object)

@@ -5,19 +5,25 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from stablelearn._core.exceptions import StableLearnWarning
-from stablelearn._tables.cells import fold, read_numbers
-from stablelearn._tables.columns import place
+from stablelearn._files.request import Request
+from stablelearn._tables.cells import GAPS, fold, read_numbers
+from stablelearn._tables.times import read_dates
+
+Row: TypeAlias = Sequence[str]
 
 TOP_ROWS = 100
-BATCH_CELLS = 2**20
+# The rows at a table's foot by which its last few are judged.
+FOOT_ROWS, _MAX_FOOTER_ROWS = 100, 5
+BATCH_CELLS, CELL_CHARACTERS = 2**20, 6
+FILLER = "- \t\x1a\N{NO-BREAK SPACE}"
+BYTE_ORDER_MARK = "\ufeff"
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale):?")
-_MAX_FOOTER_ROWS = 5
-_FILLER = "- \t\N{NO-BREAK SPACE}"
+_JUDGED_COLUMNS = 200
 
 
 def batch_rows(n_columns: int) -> int:
@@ -25,8 +31,37 @@ def batch_rows(n_columns: int) -> int:
     return max(BATCH_CELLS // n_columns, 256)
 
 
-def find_header(rows: Sequence[Sequence[str]]) -> int:
-    """The position of the row of column names among a sheet's first rows."""
+class Header(NamedTuple):
+    """The first row of data, the header's cells (none if there is no header), and each column's name."""
+
+    first_row: int
+    cells: Row
+    names: list[str]
+
+    def is_named(self, position: int) -> bool:
+        return not self.cells or bool(self.cells[position].strip())
+
+
+def find_header(rows: Sequence[Row], request: Request) -> Header:
+    """The header among a sheet's first rows. Unless the user says, one that looks like data is an error."""
+    at = _first_full_row(rows)
+    body = [row for row in rows[at + 1 :] if not is_blank(row) and row != rows[at]]
+    if request.header is False:
+        width = max(len(rows[at]), median_high(map(len, body or [rows[at]])))
+        numbered = [f"column {j + 1}" for j in range(width)]
+        return Header(at, (), list(request.names) if len(request.names) == width else numbered)
+    cells = ["", *rows[at]] if _has_row_labels(rows[at], body) else rows[at]
+    if request.header is None and _looks_like_data(cells, body):
+        raise ValueError(
+            f"it seems to have no header, because its first row ({', '.join(cells)[:80]}) looks like data. "
+            "Say which with --no-header or --header"
+        )
+    return Header(
+        at + 1, cells, [" ".join(cell.split()) or f"column {j + 1}" for j, cell in enumerate(cells)]
+    )
+
+
+def _first_full_row(rows: Sequence[Row]) -> int:
     filled = [{j for j, cell in enumerate(row) if cell.strip()} for row in rows[:TOP_ROWS]]
     if not any(filled):
         raise ValueError("it is empty")
@@ -36,53 +71,136 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
     wide = [at for at in wide if width == 1 or filled[at] != {0}]
     uses = Counter(j for at in wide for j in filled[at])
     needed = {j for j, count in uses.items() if j and count > len(wide) / 2}
-    complete = next((at for at in wide if filled[at] >= needed), wide[0])
-    # A complete row of numbers is data, below a header that leaves some column unnamed.
-    return complete if np.isnan(read_numbers(rows[complete]).values).all() else wide[0]
+    for at in wide:
+        is_complete = filled[at] >= needed
+        if is_complete or (
+            {j + 1 for j in filled[at]} >= needed and _has_row_labels(rows[at], rows[at + 1 :])
+        ):
+            # A complete row of numbers is data, below a header that leaves some column unnamed.
+            return at if not _are_measured(rows[at][:_JUDGED_COLUMNS]).any() else wide[0]
+    return wide[0]
 
 
-def header_names(header: Sequence[str], rows: Sequence[Sequence[str]]) -> dict[int, str]:
-    """Names by position, for each column that has a name or holds something."""
-    names = {}
-    for j, cell in enumerate(header):
-        if name := " ".join(cell.split()):
-            names[j] = name
-        elif any(row[j].strip() for row in rows if j < len(row)):
-            names[j] = f"column {j + 1}"
-    for name, count in Counter(names.values()).items():
-        if count > 1:
-            raise ValueError(f"{count} columns are named {name!r}; give each its own name")
-    return names
-
-
-def data_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame` without its blank rows, and without a totals row or a note at its foot."""
-    blank = np.arange(len(frame))
-    # Numbers first: one full numeric column settles every row at no cost.
-    for j in np.argsort([dtype.kind == "O" for dtype in frame.dtypes], kind="stable"):
-        if not blank.size:
-            break
-        cells = frame.iloc[blank, j] if blank.size < len(frame) else frame.iloc[:, j]
-        empty = cells.isna().to_numpy()
-        if cells.dtype.kind == "O":
-            empty = empty | [isinstance(cell, str) and not cell.strip(_FILLER) for cell in cells.tolist()]
-        blank = blank[empty]
-    if blank.size:
-        frame = frame.drop(index=frame.index[blank])
-    for _ in range(_MAX_FOOTER_ROWS):
-        if len(frame) < 2 or not _ends_in_footer(frame):
-            break
-        message = f"Skipped {place(frame.index, -1)}, which is a total or a note: {frame.iloc[-1, 0]!r}."
-        warnings.warn(message, StableLearnWarning, stacklevel=2)
-        frame = frame.iloc[:-1]
-    return frame
-
-
-def _ends_in_footer(frame: pd.DataFrame) -> bool:
-    first = frame.iloc[-1, 0]
-    if not isinstance(first, str) or (frame.iloc[:, 0] == first).sum() > 1:
+def _has_row_labels(header: Row, body: Sequence[Row]) -> bool:
+    """Whether each row starts with a label of its own that the header leaves out, as R's write.table does."""
+    body = [row for row in body if not is_blank(row) and row != header]
+    longer = [row for row in body if len(row) == len(header) + 1]
+    if len(header) < 2 or len(longer) <= 0.9 * len(body) or not any(row[-1].strip() for row in longer):
         return False
-    if _TOTAL.fullmatch(text := fold(first)):
+    return len({row[0] for row in longer}) == len(longer)
+
+
+def _are_measured(cells: Row) -> np.ndarray:
+    return ~np.isnan(read_numbers(cells).values) | ~np.isnan(read_dates(cells).values)
+
+
+def _looks_like_data(header: Row, body: Sequence[Row]) -> bool:
+    """Whether the supposed header has numbers over all the numbers, and known levels over the levels."""
+    names = header[:_JUDGED_COLUMNS]
+    is_measured = _are_measured(names)
+    n_recurring, n_strangers, measured = 0, 0, []
+    for j, name in enumerate(names):
+        cells = [text for row in body if j < len(row) and (text := fold(row[j])) not in GAPS]
+        if not cells or fold(name) in GAPS:
+            continue
+        if _are_measured(cells[:10]).mean() > 0.5:
+            if not is_measured[j]:
+                return False
+            measured.append(name)
+        elif fold(name) in cells:
+            n_recurring += 1
+        else:
+            n_strangers += 2 * len(set(cells)) <= len(cells)
+    if n_recurring > n_strangers:
         return True
+    # Numbers can be names too: positions, years, dates or wavelengths, which come in order.
+    values = read_numbers(measured).values
+    steps = np.diff(np.where(np.isnan(values), read_dates(measured, "day-first").values, values))
+    in_order = (steps == 1).all() or (len(steps) > 1 and ((steps > 0).all() or (steps < 0).all()))
+    return bool(measured) and not (in_order and (n_strangers or len(steps) > 3 or (steps == 1).all()))
+
+
+def is_blank(row: Row) -> bool:
+    return not any(cell.strip(FILLER) for cell in row)
+
+
+def repeats_header(row: Row, header: Header) -> bool:
+    """Whether a row is the header again, as files that were joined end to end have it."""
+    words = [
+        fold(cell.lstrip(BYTE_ORDER_MARK).strip('"')) for cell in row if cell.strip(FILLER + BYTE_ORDER_MARK)
+    ]
+    return bool(words) and words == [fold(cell) for cell in header.cells if cell.strip(FILLER)]
+
+
+def footer_length(foot: Sequence[Row]) -> int:
+    """How many of a table's last rows are totals or notes."""
+    n_rows = len(foot)
+    while n_rows > max(1, len(foot) - _MAX_FOOTER_ROWS) and _is_footer(foot[n_rows - 1], foot[: n_rows - 1]):
+        n_rows -= 1
+    return len(foot) - n_rows
+
+
+def _is_footer(row: Row, above: Sequence[Row]) -> bool:
+    first, *others = (j for j, cell in enumerate(row) if cell.strip())
+    text = fold(row[first])
+    if any(fold(other[first]) == text for other in above):
+        return False
+    if _TOTAL.fullmatch(text):
+        return _sums_up(row, above, first)
     is_prose = text.count(" ") > 2 or text.startswith(("#", "*", "`")) or ": " in text
-    return is_prose and frame.shape[1] > 2 and bool(frame.iloc[-1, 1:].isna().all())
+    return is_prose and first == 0 and len(row) > 2 and not others
+
+
+def _sums_up(row: Row, above: Sequence[Row], label: int) -> bool:
+    """Whether a row that is called Total is no valid row, such as that of a company of that name."""
+    is_sum, has_words = [], []
+    for j, cell in enumerate(row[:_JUDGED_COLUMNS]):
+        cells = [other[j] for other in above if fold(other[j]) not in GAPS]
+        if not cells:
+            continue
+        *values, own = read_numbers([*cells, cell]).values
+        if j == label:
+            if _are_measured(cells).all():
+                return True
+        elif np.isnan(values).mean() > 0.5:
+            has_words.append(fold(cell) not in GAPS)
+        elif np.nanmin(values) >= 0 < np.nanmax(values) and not np.isnan(own):
+            # Only the rows at the foot are at hand, and rounded ones add up to a little more or less.
+            is_sum.append(own >= 0.99 * np.nansum(values))
+    return 2 * sum(is_sum) > len(is_sum) or (bool(has_words) and not any(has_words))
+
+
+class Skipped:
+    """The rows of a file that are no data, for one warning of each kind."""
+
+    BLANK, HEADER = "blank", "repeated header"
+
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self._counts: Counter[str] = Counter()
+        self._first: dict[str, int] = {}
+        self._footers: list[str] = []
+
+    def take(self, row: Row, number: int, header: Header) -> bool:
+        """Count the row, if it is blank or the header again, and say whether it was."""
+        kind = self.BLANK if is_blank(row) else self.HEADER if repeats_header(row, header) else None
+        if kind:
+            self._counts[kind] += 1
+            self._first.setdefault(kind, number)
+        return kind is not None
+
+    def take_footer(self, foot: Sequence[Row], numbers: Sequence[int]) -> int:
+        """Count the totals and notes among the last rows, and return how many they are."""
+        length = footer_length(foot)
+        for at in range(len(foot) - length, len(foot)):
+            text = next(cell for cell in foot[at] if cell.strip())
+            self._footers.append(f"{self._unit} {numbers[at]}, which is a total or a note: {text[:80]!r}")
+        return length
+
+    def warn(self) -> None:
+        counted = []
+        for kind, count in self._counts.items():
+            rows = "row, at" if count == 1 else "rows, the first at"
+            counted.append(f"{count:,} {kind} {rows} {self._unit} {self._first[kind]}")
+        for what in [*counted, *self._footers]:
+            warnings.warn(f"Skipped {what}.", StableLearnWarning, stacklevel=2)

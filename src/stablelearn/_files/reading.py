@@ -1,36 +1,38 @@
 """Read a user's table from a CSV, TSV, xlsx or Parquet file, whole or in batches."""
 
-import csv
 import errno
-import glob
 import os
-import re
-from collections.abc import Callable, Collection, Iterator
-from itertools import repeat, takewhile
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from stablelearn._core.output import listing
-from stablelearn._core.progress import track
-from stablelearn._files import layout
-from stablelearn._files.delimited import delimited_batches
-from stablelearn._tables.cells import DAY_FIRST, MONTH_FIRST, is_local_date, read_dates
-from stablelearn._tables.columns import DATE_ORDER, DECIMAL
-from stablelearn._tables.names import name_key
+from stablelearn._files.delimited import TextFile, unread_format
+from stablelearn._files.parquet import Dataset, parquet_files
+from stablelearn._files.request import Request
+from stablelearn._tables.declaring import declare
 
-_SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-_PARQUET_SUFFIXES = (".parquet", ".pq")
-_VECTOR_ROWS = 2048  # DuckDB hands out rows in vectors of this size
-_MARKS = {"point": ".", "comma": ",", None: None}
+_SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_OTHER_FORMATS = {
+    ".arff": "ARFF", ".dta": "Stata", ".sav": "SPSS", ".sas7bdat": "SAS", ".xpt": "SAS", ".mat": "MATLAB",
+    ".rds": "R data", ".rda": "R data", ".rdata": "R data", ".json": "JSON", ".jsonl": "JSON",
+    ".feather": "Feather", ".arrow": "Arrow", ".orc": "ORC", ".avro": "Avro", ".h5": "HDF5", ".pkl": "pickle",
+    ".npy": "NumPy", ".npz": "NumPy", ".sqlite": "SQLite", ".tar": "tar", ".tgz": "tar", ".7z": "7z",
+}  # fmt: skip
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 
 
 def read_table(
     path: str | os.PathLike[str],
     *,
     verbatim: Collection[str] = (),
+    categories: Collection[str] = (),
+    numbers: Collection[str] = (),
+    header: bool | None = None,
     encoding: str | None = None,
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
@@ -41,9 +43,14 @@ def read_table(
     Parameters
     ----------
     path : path-like
-        The file. Its separator, encoding, title rows and blank rows are found without help.
+        The file. Its compression, separator, encoding, title rows and blank rows are found without help.
     verbatim : collection of str
         Columns of a text file to keep exactly as written, such as ids and labels.
+    categories, numbers : collection of str
+        Columns to `declare` categories or numbers.
+    header : bool, optional
+        Whether the first row names the columns. Without a header they are "column 1", "column 2" and so on.
+        By default a first row that looks like data is an error.
     encoding : str, optional
         Of a text file that is not UTF-8, UTF-16 or Windows-1252.
     decimal : {"point", "comma"}, optional
@@ -51,23 +58,58 @@ def read_table(
     date_order : {"day-first", "month-first"}, optional
         How to read 01/02/2024, where no date in the file shows it.
     sheet : str, optional
-        The sheet of a workbook; by default the first that holds a table.
+        The sheet of a workbook; by default the first visible one that holds a table.
 
     Returns
     -------
     pandas.DataFrame
-        Indexed by the file's line or row numbers. Cells such as "1.234,5" stay text, for a model's schema
-        to read.
+        Indexed by the file's line or row numbers, or by the named index that pandas saved in Parquet. Cells
+        such as "1.234,5" stay text, for a model's schema to read.
     """
-    return _join(list(read_batches(path, verbatim, encoding, decimal, date_order, sheet, whole=True)))
+    as_written = [name for names in (verbatim, categories) for name in _as_list(names)]
+    request = Request(
+        verbatim=as_written,
+        needed=_as_list(numbers),
+        header=header,
+        encoding=encoding,
+        decimal=decimal,
+        date_order=date_order,
+        sheet=sheet,
+    )
+    table = read_whole(Path(path), request)
+    refuse_namesakes(table.columns.tolist(), table.columns)
+    return declare(table, categories=categories, numbers=numbers) if categories or numbers else table
 
 
-def read_sample(path: str | os.PathLike[str], size: int, **options: Any) -> tuple[pd.DataFrame, int]:
+def _as_list(names: Collection[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def refuse_namesakes(names: list[str], used: Collection[str]) -> None:
+    """A column that is `used` must be the only one of its name."""
+    counts = Counter(names)
+    for name in used:
+        if counts[name] > 1:
+            raise ValueError(f"{counts[name]} columns are named {name!r}. Give each its own name.")
+
+
+def read_whole(path: Path, request: Request) -> pd.DataFrame:
+    """All rows of a file. A table without rows is an error."""
+    (table,) = _frames(path, request, whole=True)
+    return table
+
+
+def read_batches(path: Path, request: Request) -> Iterator[pd.DataFrame]:
+    """The rows of `read_whole`, in batches of bounded size."""
+    return _frames(path, request, whole=False)
+
+
+def read_sample(path: Path, request: Request, size: int) -> tuple[pd.DataFrame, int]:
     """At most `size` rows drawn evenly from the whole file, in bounded memory, and the file's row count."""
     rng = np.random.default_rng(0)
     kept: list[pd.DataFrame] = []
     tickets, n_rows = np.empty(0), 0
-    for batch in read_batches(path, **options):
+    for batch in read_batches(path, request):
         n_rows += len(batch)
         drawn = rng.random(len(batch))
         if len(tickets) == size:
@@ -89,147 +131,50 @@ def _join(batches: list[pd.DataFrame]) -> pd.DataFrame:
     return table
 
 
-def read_batches(
-    path: str | os.PathLike[str],
-    verbatim: Collection[str] = (),
-    encoding: str | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    sheet: str | None = None,
-    whole: bool = False,
-) -> Iterator[pd.DataFrame]:
-    """The rows of `read_table` in batches of bounded size. A table without rows is an error.
-
-    With `whole`, a text file is one batch, which pandas reads on several cores.
-    """
-    if decimal not in _MARKS:
-        raise ValueError(f"decimal must be 'point' or 'comma', not {decimal!r}.")
-    if date_order not in (None, DAY_FIRST, MONTH_FIRST):
-        raise ValueError(f"date_order must be {DAY_FIRST!r} or {MONTH_FIRST!r}, not {date_order!r}.")
-    file = Path(path)
-    if not file.exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-    wanted = {name_key(name) for name in ([verbatim] if isinstance(verbatim, str) else verbatim)}
-    n_rows = 0
-    try:
-        for batch in _batches(
-            file, lambda name: name_key(name) in wanted, encoding, _MARKS[decimal], sheet, whole
-        ):
-            if len(batch):
-                n_rows += len(batch)
-                if date_order := date_order or _date_order(batch):
-                    batch.attrs[DATE_ORDER] = date_order
-                if decimal:
-                    batch.attrs[DECIMAL] = _MARKS[decimal]
-                yield batch
-        if not n_rows:
+def _frames(path: Path, request: Request, whole: bool) -> Iterator[pd.DataFrame]:
+    with naming_the_file(path):
+        is_empty = True
+        for frame in _read(path, request, whole):
+            if len(frame):
+                is_empty = False
+                yield frame
+        if is_empty:
             raise ValueError("it has no rows of data")
+
+
+@contextmanager
+def naming_the_file(path: Path) -> Iterator[None]:
+    """Turn what is wrong with a file into a sentence about it."""
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    try:
+        yield
     except UnicodeError as error:
         raise ValueError(
-            f"Cannot read {path} as {getattr(error, 'encoding', encoding)}. Name its encoding with "
+            f"Cannot read {path} as {getattr(error, 'encoding', 'text')}. Name its encoding with "
             "--encoding, such as --encoding cp1252."
         ) from None
-    except (ValueError, LookupError, csv.Error) as error:
+    except (ValueError, LookupError) as error:
+        # The only lookup that a user can fail is that of an encoding.
+        if isinstance(error, IndexError | KeyError):
+            raise
         raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
 
 
-def parquet_files(path: Path) -> list[Path]:
-    """The Parquet files that `path` stands for: itself, or those under it, with part.2 before part.10."""
-    found = path.rglob("[!._]*") if path.is_dir() else [path]
-    files = [file for file in found if file.suffix.lower() in _PARQUET_SUFFIXES and file.is_file()]
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
-
-
-def _batches(
-    path: Path,
-    is_verbatim: Callable[[str], bool],
-    encoding: str | None,
-    decimal: str | None,
-    sheet: str | None,
-    whole: bool,
-) -> Iterator[pd.DataFrame]:
-    if files := parquet_files(path):
-        return _parquet_batches(files, path.name)
-    if not path.is_file():
+def _read(path: Path, request: Request, whole: bool) -> Iterator[pd.DataFrame]:
+    source: Dataset | TextFile
+    suffix = path.suffix.lower()
+    inner = Path(path.stem).suffix.lower() if suffix in _COMPRESSED_SUFFIXES else suffix
+    if parquet_files(path):
+        source = Dataset.open(path, request)
+    elif not path.is_file():
         raise ValueError("it is neither an ordinary file nor a folder of Parquet files")
-    if path.suffix.lower() in _SHEET_SUFFIXES:
-        return iter([_read_sheet(path, sheet)])
-    return delimited_batches(path, is_verbatim, encoding, decimal, whole)
+    elif inner in _OTHER_FORMATS:
+        raise unread_format(_OTHER_FORMATS[inner])
+    elif suffix in _SHEET_SUFFIXES:
+        from stablelearn._files.workbook import read_sheet
 
-
-def _connect() -> Any:
-    """A DuckDB connection that never downloads anything and draws no progress bar of its own."""
-    import duckdb
-
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    connection.execute("SET enable_progress_bar = false")
-    return connection
-
-
-def _parquet_batches(files: list[Path], title: str) -> Iterator[pd.DataFrame]:
-    import duckdb
-
-    try:
-        with _connect() as connection:
-            # Reading ahead holds several row groups at once, and is no faster from a local disk.
-            connection.execute("SET disable_parquet_prefetching = true; SET read_ahead_depth = 0")
-            source = "FROM read_parquet(?, union_by_name = true)"
-            paths = [[glob.escape(str(file)) for file in files]]
-            (n_rows,) = connection.execute(f"SELECT count(*) {source}", paths).fetchone()
-            result = connection.execute(source, paths)
-            names = [name for name, *_ in result.description if not name.startswith("__index_level_")]
-            n_vectors = layout.batch_rows(len(names)) // _VECTOR_ROWS + 1
-            chunks = map(result.fetch_df_chunk, repeat(n_vectors))
-            first = 1
-            for chunk in track(
-                takewhile(len, chunks), f"Reading {title}", n_rows // (n_vectors * _VECTOR_ROWS) + 1
-            ):
-                chunk.index = pd.RangeIndex(first, first + len(chunk), name="row")
-                first += len(chunk)
-                yield chunk[names]
-    except duckdb.Error as error:
-        raise ValueError(f"it is damaged, or not Parquet ({str(error).splitlines()[0]})") from None
-
-
-def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(path)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise ValueError(f"it has no sheet {sheet!r}, only {listing(book.sheet_names, 30)}")
-        tops = (
-            book.load_sheet(name, header_row=None, skip_rows=0, n_rows=layout.TOP_ROWS, dtypes="string")
-            for name in ([sheet] if sheet else book.sheet_names)
-        )
-        top = next(tops)
-        if min(top.width, top.height) < 2:  # a cover sheet
-            top = next((other for other in tops if min(other.width, other.height) > 1), top)
-        if not top.width:
-            raise ValueError("it is empty")
-        with _connect() as connection:
-            rows = [[cell or "" for cell in row] for row in connection.from_arrow(top).fetchall()]
-            header = layout.find_header(rows)
-            names = layout.header_names(rows[header], rows[header + 1 :])
-            body = book.load_sheet(top.name, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
-            table = connection.from_arrow(body).df()
-    except fastexcel.FastExcelError as error:
-        raise ValueError(f"it is damaged, or not a workbook ({str(error).splitlines()[0]})") from None
-    table = table.iloc[:, list(names)].set_axis(list(names.values()), axis=1)
-    table.index = pd.RangeIndex(header + 2, header + 2 + len(table), name="row")
-    # A workbook holds every number as a float, but an id or a label of 7 must not come back as 7.0.
-    whole = [name for name, cells in table.select_dtypes(float).items() if _is_whole(cells.dropna())]
-    return layout.data_rows(table.astype(dict.fromkeys(whole, "Int64")))
-
-
-def _is_whole(values: pd.Series) -> bool:
-    return bool(((values % 1 == 0) & (values.abs() < 2**53)).all())
-
-
-def _date_order(batch: pd.DataFrame) -> str | None:
-    """The order of day and month that any column of the batch proves."""
-    for name, dtype in batch.dtypes.items():
-        has_dates = dtype.kind == "O" and any(map(is_local_date, batch[name].head(20)))
-        if has_dates and (order := read_dates(batch[name].dropna().unique().tolist()).notation):
-            return order
-    return None
+        return iter([read_sheet(path, request)])
+    else:
+        source = TextFile(path, request)
+    return source.whole() if whole else source.batches()

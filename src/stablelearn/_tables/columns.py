@@ -1,47 +1,84 @@
 """Decide what one column of a frame is, and turn its cells into numbers."""
 
 import re
+import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stablelearn._tables import cells
-from stablelearn._tables.cells import BLANKS, GAPS, TRUTH, fold, level_key
+from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._tables import times
+from stablelearn._tables.cells import BLANKS, GAPS, Reading, fold, read_numbers
+from stablelearn._tables.levels import (
+    INITIALS,
+    TRUTH,
+    LevelMatcher,
+    group_levels,
+    is_boolean,
+    truth_values,
+    value_key,
+    word_key,
+)
+from stablelearn._tables.notation import DATE_ORDER, DECIMAL, PROVEN, RIVAL_TRUTHS
 
-NUMBER, FLAG, DATE, BOOLEAN, CATEGORY = "number", "flag", "date", "boolean", "category"
+NUMBER, FLAG, DATE, TIME, BOOLEAN, CATEGORY = "number", "flag", "date", "time", "boolean", "category"
 ID, CONSTANT, ALL_GAPS, FREE_TEXT, NESTED = "id", "constant", "all gaps", "free text", "nested values"
 LEFT_OUT = frozenset({ID, CONSTANT, ALL_GAPS, FREE_TEXT, NESTED})
 
-# Keys of a frame's `attrs`, where a file's reader records its notation; None if the file leaves it open.
-DECIMAL, DATE_ORDER = "decimal", "date_order"
 _SETTLE_NUMBER = "may have a decimal mark or a thousands separator. Say which with --decimal point or comma"
 _SETTLE_DATE = "may be day-first or month-first. Say which with --date-order, or write dates as 2024-01-31"
+_CORRECT = "Correct the cell or leave it empty"
+_DECLARE = (
+    f"{_CORRECT}; or declare the column a category (--category), or a number whose text counts as gaps "
+    "(--number). In Python, use stablelearn.declare"
+)
 
 MIN_ID_ROWS = 20
 FEW_LEVELS = 20
 # Independent draws would repeat a value this often on average; none at all then has a chance of 1 in 20,000.
 TELLING_REPEATS = 10
 _PROBE_CELLS = 500
-_ID_NAME = re.compile(r"(?:^|[\W_])id$")
+_ID_NAME = re.compile(r"(?:^|[\W_])id$|^index$|^level_0$")
+# What pandas, Dask and R's readr call the row labels that were saved with a table.
+_ROW_LABELS = re.compile(r"unnamed: 0(?:\.\d+)*|__index_level_0__|__null_dask_index__|\.\.\.1")
 _CODE = re.compile(r"[a-z]{1,2}-?\d[\d.]*")
 _BAND = re.compile(r"[<>]=? ?\d+|\d+ ?(?:\+|-\s?\d+|more|plus|or more)")
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column's kind, the spellings of its levels, and the notation that its training cells proved."""
+    """How to read a column.
+
+    Attributes
+    ----------
+    kind : str
+    levels : tuple of str
+        The spellings of a category's or a boolean's levels, in the order of their codes.
+    notation : str or None
+        The decimal mark, order of dates or form of durations that the training cells proved.
+    zone : str
+        The time zone on whose clocks a date is read, or "local clock" for the time that each cell shows.
+    text_is_gap : bool
+        Whether the user declared the column a number, so that its text is no error.
+    """
 
     kind: str
     levels: tuple[str, ...] = ()
     notation: str | None = None
+    zone: str = times.UTC
+    text_is_gap: bool = False
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
-        return {level_key(level): code for code, level in enumerate(self.levels)}
+    def _matcher(self) -> LevelMatcher:
+        return LevelMatcher(self.levels)
+
+    @property
+    def holds_durations(self) -> bool:
+        return self.notation in (times.HOURS_FIRST, times.MINUTES_FIRST)
 
     def encode(self, series: pd.Series) -> np.ndarray:
         """The cells as floats. A cell that is not of this column's kind is an error."""
@@ -49,40 +86,70 @@ class Column:
         if self.kind in (NUMBER, FLAG) and kind in "biuf":
             return series.to_numpy(dtype=float, na_value=np.nan)
         if self.kind == DATE and kind == "M":
-            return cells.days_since_1970(series)
-        if self.kind == NUMBER and kind == "m":
-            return np.asarray(series / pd.Timedelta(days=1), dtype=float)
+            return times.days_since_1970(series, self.zone)
+        if self.kind in (NUMBER, FLAG, TIME) and kind == "m":
+            return (series / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
         rows, distinct = factorize(series)
-        if self.kind in (BOOLEAN, CATEGORY):
-            codes = TRUTH if self.kind == BOOLEAN else self._codes
-            values = np.array([codes.get(level_key(cell), np.nan) for cell in distinct], dtype=float)
-        else:
-            values = self._checked(self._read(series, distinct), series, rows, distinct)
-        return np.append(values, np.nan)[rows]
+        return np.append(self._values(series, rows, distinct), np.nan)[rows]
 
-    def _read(self, series: pd.Series, distinct: list[Any]) -> cells.Reading:
+    def filled_and_unknown(self, series: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each cell holds something, and whether that is something that counts as a gap."""
+        if not self.levels and series.dtype.kind != "O":
+            return series.notna().to_numpy(), np.zeros(len(series), dtype=bool)
+        rows, distinct = factorize(series)
+        gaps = GAPS if self.levels else GAPS | BLANKS
+        filled = np.array([*(fold(cell) not in gaps for cell in distinct), False])
+        unknown = np.zeros_like(filled)
+        if self.levels or self.text_is_gap:
+            unknown[:-1] = filled[:-1] & np.isnan(self._values(series, rows, distinct))
+        return filled[rows], unknown[rows]
+
+    def _values(self, series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> np.ndarray:
+        if self.kind == BOOLEAN:
+            return truth_values(distinct, self.levels, _proven(series) == RIVAL_TRUTHS)
+        if self.kind != CATEGORY:
+            return self._checked(self._read(series, distinct), series, rows, distinct, _CORRECT)
+        try:
+            return np.array([self._matcher.code(cell) for cell in distinct], dtype=float)
+        except ValueError as error:
+            raise ValueError(f"Column {series.name!r} holds codes, and its {error}.") from None
+
+    def _read(self, series: pd.Series, distinct: list[Any]) -> Reading:
         # What the whole file shows comes before what the training table showed.
         if self.kind == DATE:
-            return cells.read_dates(distinct, series.attrs.get(DATE_ORDER) or self.notation)
+            usual = series.attrs.get(DATE_ORDER) or self.notation
+            return times.read_dates(distinct, usual, _proven(series), self.zone)
+        if self.kind == TIME or self.holds_durations:
+            return times.read_times(distinct, self.notation)
         usual = series.attrs.get(DECIMAL) or self.notation
-        return cells.read_numbers(distinct, usual if DECIMAL in series.attrs else usual or ".")
+        return read_numbers(distinct, usual if DECIMAL in series.attrs else usual or ".", _proven(series))
 
     def _checked(
-        self, reading: cells.Reading, series: pd.Series, rows: np.ndarray, distinct: list[Any]
+        self, reading: Reading, series: pd.Series, rows: np.ndarray, distinct: list[Any], advice: str
     ) -> np.ndarray:
         def describe(at: int) -> str:
-            what = "holds dates" if self.kind == DATE else "is numeric"
+            what = "is numeric"
+            if self.kind in (DATE, TIME) or self.holds_durations:
+                what = "holds durations" if self.holds_durations else f"holds {self.kind}s"
             where = place(series.index, int(np.argmax(rows == at)))
             return f"Column {series.name!r} {what}, but {where} holds {str(distinct[at])[:80]!r}"
 
         if reading.doubt is not None:
             remedy = _SETTLE_DATE if self.kind == DATE else _SETTLE_NUMBER
             raise ValueError(f"{describe(reading.doubt)}, which {remedy}.")
-        for at, text in _unread(reading.values, distinct).items():
-            if self.kind != FLAG or text not in TRUTH:
-                raise ValueError(f"{describe(at)}. Correct the cell or leave it empty.")
-            reading.values[at] = TRUTH[text]
-        return reading.values
+        values = reading.values
+        unread = list(_unread(values, distinct))
+        values[unread] = np.nan
+        if self.kind == FLAG:
+            has_rivals = _proven(series) == RIVAL_TRUTHS
+            values[unread] = truth_values([distinct[at] for at in unread], (), has_rivals)
+        if (wrong := [at for at in unread if np.isnan(values[at])]) and not self.text_is_gap:
+            raise ValueError(f"{describe(wrong[0])}. {advice}.")
+        return values
+
+
+def _proven(series: pd.Series) -> str | None:
+    return series.attrs.get(PROVEN, {}).get(series.name)
 
 
 def _unread(values: np.ndarray, distinct: list[Any]) -> dict[int, str]:
@@ -100,18 +167,7 @@ def factorize(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return rows, distinct.tolist()
 
 
-def commonest_spellings(rows: np.ndarray, distinct: list[Any], keys: list[str]) -> dict[str, tuple[Any, int]]:
-    """For each key that is no gap, its commonest cell and its number of rows. See `factorize`."""
-    counts = _counts(rows, distinct)
-    found: dict[str, tuple[Any, int]] = {}
-    for at in np.argsort(-counts, kind="stable").tolist():
-        if keys[at] not in GAPS:
-            cell, total = found.get(keys[at], (distinct[at], 0))
-            found[keys[at]] = cell, total + int(counts[at])
-    return found
-
-
-def _counts(rows: np.ndarray, distinct: list[Any]) -> np.ndarray:
+def cell_counts(rows: np.ndarray, distinct: list[Any]) -> np.ndarray:
     return np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
 
 
@@ -127,6 +183,9 @@ def infer_numbers(X: np.ndarray, names: Sequence[Hashable]) -> list[str]:
     kinds[np.isnan(low)] = ALL_GAPS
     for j in np.flatnonzero(low == high):
         kinds[j] = NUMBER if _is_tick_box(int(np.isnan(X[:, j]).sum()), len(X)) else CONSTANT
+    for at, name in enumerate(names):
+        if isinstance(name, str) and _ROW_LABELS.fullmatch(name.lower()) and not (X[:, at] % 1).any():
+            kinds[at] = ID
     if len(X) >= MIN_ID_ROWS:
         head = X[:MIN_ID_ROWS]
         for j in np.flatnonzero((high >= low + 0.9 * len(X) - 1) & (head == np.floor(head)).all(axis=0)):
@@ -154,57 +213,93 @@ def _is_running_number(values: np.ndarray, name: Hashable) -> bool:
     return bool(is_full_run or len(values) ** 2 / (4 * middle) > TELLING_REPEATS)
 
 
-def infer_column(series: pd.Series) -> Column:
-    """What a column of anything but plain numbers is."""
-    if series.dtype.kind in "mM":
-        column = Column(DATE if series.dtype.kind == "M" else NUMBER)
-        return _refine(column, column.encode(series), series.name)
+def infer_column(series: pd.Series, declared: str | None = None) -> Column:
+    """What a column of anything but plain numbers is, or of anything that is `declared` to be of a kind."""
+    if declared == ID:
+        return Column(ID)
+    if series.dtype.kind == "M" and declared != CATEGORY:
+        return _refine(column := _dates(series.dropna()[:1].tolist()), column.encode(series), series.name)
+    if series.dtype.kind == "m" and declared != CATEGORY:
+        return _refine(column := Column(NUMBER, notation=times.HOURS_FIRST), column.encode(series), None)
     rows, distinct = factorize(series)
     if isinstance(series.iloc[int(np.argmax(rows >= 0))], list | dict | set | np.ndarray):
         return Column(NESTED)
-    declared = isinstance(series.dtype, pd.CategoricalDtype)
-    is_truth = all(level_key(cell) in TRUTH or fold(cell) in GAPS for cell in distinct)
-    in_words = is_truth and any(fold(cell).isalpha() for cell in distinct if fold(cell) not in GAPS)
-    if not declared and not in_words and (measured := _as_measurement(series, rows, distinct)):
-        return measured
+    if declared == NUMBER:
+        return _declared_number(series, distinct)
+    is_category = declared == CATEGORY or isinstance(series.dtype, pd.CategoricalDtype)
+    if not is_category and not _is_truth_in_words(distinct) and (found := _measured(series, rows, distinct)):
+        return found
 
-    found = commonest_spellings(rows, distinct, [level_key(cell) for cell in distinct])
-    spelling = {key: str(cell).strip() for key, (cell, _) in found.items()}
-    totals = {key: total for key, (_, total) in found.items()}
-    n_filled = sum(totals.values())
-    words = {TRUTH[key]: spelling[key] for key in reversed(totals) if is_truth}
-    if not totals:
+    levels = group_levels(distinct, cell_counts(rows, distinct))
+    spellings = [str(level.cell).strip() for level in levels]
+    n_filled = sum(level.n_rows for level in levels)
+    if not levels:
         return Column(ALL_GAPS)
-    if len(words or totals) == 1 and not _is_tick_box(len(series) - n_filled, len(series)):
+    if len(levels) == 1 and not _is_tick_box(len(series) - n_filled, len(series)):
         return Column(CONSTANT)
-    if is_truth:
-        return Column(BOOLEAN, (words.get(0, "no"), words.get(1, "yes")))
-    if n_filled >= MIN_ID_ROWS and len(totals) > 0.9 * n_filled:
-        return Column(FREE_TEXT if sum(" " in key for key in totals) > len(totals) / 2 else ID)
-    return Column(CATEGORY, tuple(spelling[key] for key in sorted(totals, key=lambda k: (-totals[k], k))))
+    if len(levels) <= 2 and is_boolean(words := {_truth_key(text): text for text in spellings}):
+        by_truth = {TRUTH[key]: text for key, text in words.items()}
+        return Column(BOOLEAN, (by_truth.get(0, "no"), by_truth.get(1, "yes")))
+    if n_filled >= MIN_ID_ROWS and len(levels) > 0.9 * n_filled:
+        return Column(FREE_TEXT if sum(" " in text for text in spellings) > len(levels) / 2 else ID)
+    return Column(CATEGORY, tuple(spellings))
 
 
-def _as_measurement(series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> Column | None:
-    """A column of numbers or dates, or None if the cells are levels. Slips among numbers are an error."""
+def _truth_key(text: str) -> str:
+    return word_key(text).removesuffix(".0")
+
+
+def _is_truth_in_words(distinct: list[Any]) -> bool:
+    is_truth = all(value_key(cell) in TRUTH or fold(cell) in GAPS for cell in distinct)
+    return is_truth and any(word_key(cell) in (*INITIALS, *INITIALS.values()) for cell in distinct)
+
+
+def _dates(moments: list[Any]) -> Column:
+    return Column(DATE, zone=times.zone_of(moments))
+
+
+def _declared_number(series: pd.Series, distinct: list[Any]) -> Column:
+    column = Column(NUMBER, text_is_gap=True)
+    reading = column._read(series, distinct)
+    if np.isnan(reading.values).all():
+        reading = times.read_times(distinct)
+        reading = reading._replace(notation=reading.notation or times.HOURS_FIRST)
+    if not np.isfinite(reading.values).any():
+        raise ValueError(f"Column {series.name!r} is declared a number, but it holds none.")
+    column = replace(column, notation=reading.notation)
+    unknown = column.filled_and_unknown(series)[1]
+    if unknown.any():
+        example = str(series.iloc[int(np.argmax(unknown))])[:80]
+        message = f"Column {series.name!r} is declared a number, so text such as {example!r} is a gap."
+        warnings.warn(message, StableLearnWarning, stacklevel=2)
+    return column
+
+
+def _measured(series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> Column | None:
+    """A column of numbers, dates or times, or None if the cells are levels. Slips among them are an error."""
     probe = distinct[:: len(distinct) // _PROBE_CELLS + 1]
-    for column in (Column(NUMBER), Column(DATE)):
+    for kind in (NUMBER, DATE, TIME):
+        column = _dates(probe) if kind == DATE else Column(kind)
         if not distinct or np.isnan(column._read(series, probe).values).mean() >= 0.9:
             continue
         reading = column._read(series, distinct)
-        texts, counts = _unread(reading.values, distinct), _counts(rows, distinct)
+        texts, counts = _unread(reading.values, distinct), cell_counts(rows, distinct)
         if not texts or _are_slips(
             list(texts.values()), counts[list(texts)], counts[np.isfinite(reading.values)]
         ):
-            values = np.append(column._checked(reading, series, rows, distinct), np.nan)[rows]
-            return _refine(Column(column.kind, notation=reading.notation), values, series.name)
+            column = replace(column, notation=reading.notation)
+            if column.holds_durations:
+                column = replace(column, kind=NUMBER)
+            values = np.append(column._checked(reading, series, rows, distinct, _DECLARE), np.nan)[rows]
+            return _refine(column, values, series.name)
     return None
 
 
 def _refine(column: Column, values: np.ndarray, name: Hashable) -> Column:
     kind = infer_numbers(values[:, None], [name])[0]
-    if column.kind == DATE and kind in (NUMBER, FLAG, ID):
+    if (column.kind != NUMBER or column.holds_durations) and kind in (NUMBER, FLAG, ID):
         return column
-    return Column(kind, notation=column.notation)
+    return Column(kind, notation=None if kind in LEFT_OUT else column.notation)
 
 
 def _are_slips(texts: list[str], text_counts: np.ndarray, value_counts: np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 """What each column of the training table is. Inferred once, and stored in the model."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,24 +12,25 @@ from scipy import sparse
 
 from stablelearn._core import limits
 from stablelearn._core.output import listing
-from stablelearn._tables.cells import GAPS, decimal_mark, fold
 from stablelearn._tables.columns import (
     CONSTANT,
     DATE,
-    DECIMAL,
     FLAG,
     ID,
     LEFT_OUT,
     NUMBER,
+    TIME,
     Column,
     infer_column,
     infer_numbers,
     place,
 )
+from stablelearn._tables.declaring import DECLARED
 from stablelearn._tables.names import locate
+from stablelearn._tables.notation import with_notation
+from stablelearn._tables.times import DAY_SECONDS
 
 _CHECKED_CELLS = 2**18
-_VOTING_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,11 @@ class Schema:
     names : tuple
         The user's column names in input order; positions for an array.
     kinds : tuple of str
-        "number", "flag" (a number from 0 to 1), "date", "boolean" or "category"; or, for a column that
-        is left out, the reason: "id", "constant", "all gaps", "free text" or "nested values".
+        "number", "flag" (a number from 0 to 1), "date", "time" (of day), "boolean" or "category"; or,
+        for a column that is left out, the reason: "id", "constant", "all gaps", "free text" or
+        "nested values".
     details : dict of int to Column
-        The levels or notation of the columns that have any, by position.
+        How to read each column whose kind does not say it all, by position.
     by_name : bool
         Whether the training table was a frame, so that new frames are matched by name.
     """
@@ -72,17 +74,19 @@ class Schema:
             twice = frame.columns[frame.columns.duplicated()][0]
             raise ValueError(f"Two columns are named {twice!r}. Rename one of them.")
         plain = _has_kind(frame, "iuf" if by_name or X.dtype == object else "biuf")
+        declared = frame.attrs.get(DECLARED, {})
+        plain &= [name not in declared for name in names]
         numeric = np.flatnonzero(plain)
         kinds = np.empty(len(names), dtype=object)
         if numeric.size:
             kinds[numeric] = infer_numbers(_to_floats(frame, numeric), [names[j] for j in numeric])
         details = {}
-        frame = _with_decimal_mark(frame, np.flatnonzero(~plain))
+        frame = with_notation(frame, np.flatnonzero(~plain))
         for j in np.flatnonzero(~plain).tolist():
-            column = infer_column(frame.iloc[:, j])
+            column = infer_column(frame.iloc[:, j], declared.get(names[j]))
             limits.CATEGORIES.check(len(column.levels), f"Column {names[j]!r}")
             kinds[j] = column.kind
-            if column.levels or column.notation:
+            if column != Column(column.kind):
                 details[j] = column
         if LEFT_OUT.issuperset(kinds):
             # With nothing else to learn from, a running number is what the user means to fit.
@@ -126,16 +130,15 @@ class Schema:
             return np.zeros(len(self.names), dtype=bool)
         return self.used & (self._locate(list(X.columns)) < 0)
 
-    def unseen(self, frame: pd.DataFrame) -> dict[Hashable, pd.Series]:
-        """By column, the cells of a new frame that are no known level, and so count as gaps."""
-        source = self._locate(frame.columns.tolist())
-        found = {}
-        for j in np.flatnonzero((self.n_levels > 0) & (source >= 0)).tolist():
-            series = frame.iloc[:, source[j]]
-            lost = series[np.isnan(self.details[j].encode(series))].dropna()
-            if len(lost := lost[[fold(cell) not in GAPS for cell in lost]]):
-                found[self.names[j]] = lost
-        return found
+    def column(self, position: int) -> Column:
+        """How to read a column's cells."""
+        return self.details.get(position) or Column(self.kinds[position])
+
+    def columns_in(self, frame: pd.DataFrame) -> Iterator[tuple[int, pd.Series]]:
+        """The position and the cells of each needed column that a new frame has."""
+        source = self._locate(frame.columns.tolist()) if self.by_name else np.arange(len(self.names))
+        for j in np.flatnonzero(self.used & (source >= 0)).tolist():
+            yield j, frame.iloc[:, source[j]]
 
     def encode(self, X: Any, absent_ok: bool | np.ndarray = False) -> Any:
         """A float matrix with one column per name: numbers, days, or level codes, and NaN for a gap.
@@ -160,7 +163,7 @@ class Schema:
         return self._refuse_infinity(self._encode_frame(frame, source), frame.index)
 
     def decode(self, encoded: np.ndarray) -> pd.DataFrame:
-        """Encoded rows as numbers, dates and categories. A code goes to the nearest level."""
+        """Encoded rows as numbers, dates, times and categories. A code goes to the nearest level."""
         columns = {}
         for j, values in enumerate(np.where(self.used, encoded, np.nan).T):
             if levels := self.levels(j):
@@ -168,8 +171,13 @@ class Schema:
                 values = pd.Categorical.from_codes(codes, levels)
             elif self.kinds[j] == DATE:
                 values = pd.to_datetime(values, unit="D").round("s")
+            elif self.kinds[j] == TIME:
+                values = pd.to_datetime(np.round(values * DAY_SECONDS), unit="s").time
             columns[j] = values
-        return pd.DataFrame(columns).set_axis(self.index, axis=1)
+        frame = pd.DataFrame(columns).set_axis(self.index, axis=1)
+        if declared := {self.names[j]: NUMBER for j, column in self.details.items() if column.text_is_gap}:
+            frame.attrs[DECLARED] = declared
+        return frame
 
     @cached_property
     def _numeric(self) -> np.ndarray:
@@ -200,10 +208,9 @@ class Schema:
         encoded = np.full((len(frame), len(source)), np.nan, order="F")
         if plain.any():
             encoded[:, plain] = _to_floats(frame, source[plain])
-        frame = _with_decimal_mark(frame, source[present & self._numeric & ~plain])
+        frame = with_notation(frame, source[present & self.used & (self.n_levels == 0) & ~plain])
         for j in np.flatnonzero(present & self.used & ~plain).tolist():
-            column = self.details.get(j) or Column(self.kinds[j])
-            encoded[:, j] = column.encode(frame.iloc[:, source[j]])
+            encoded[:, j] = self.column(j).encode(frame.iloc[:, source[j]])
         return encoded
 
     def _encode_sparse(self, X: Any) -> Any:
@@ -239,27 +246,20 @@ def _as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, np.ndarray):
         frame = pd.DataFrame(X, copy=False)
         return frame.infer_objects() if X.dtype == object else frame
-    # By way of NumPy, because a direct conversion to pandas needs pyarrow.
     frame = nw.from_native(X, eager_only=True)
     if all(dtype.is_float() for dtype in frame.schema.values()):
         return pd.DataFrame(frame.to_numpy(), columns=frame.columns, copy=False)
     columns = {}
     for series in frame.iter_columns():
-        values = series.to_numpy()
+        # NumPy has no integers of 128 bits.
+        is_wide = series.dtype in (nw.Int128, nw.UInt128)
+        values = np.array(series.to_list(), dtype=object) if is_wide else series.to_numpy()
+        if zone := getattr(series.dtype, "time_zone", None):
+            values = pd.DatetimeIndex(values, tz="UTC").tz_convert(zone)
         if values.ndim > 1:
             values = pd.Series(list(values))
         columns[series.name] = pd.Categorical(values) if series.dtype in (nw.Categorical, nw.Enum) else values
     return pd.DataFrame(columns, copy=False)
-
-
-def _with_decimal_mark(frame: pd.DataFrame, texts: np.ndarray) -> pd.DataFrame:
-    """Let the text columns at these positions settle the decimal mark for each other, as a file's do."""
-    if len(texts) > 1 and DECIMAL not in frame.attrs:
-        mark, _ = decimal_mark(frame.iloc[:_VOTING_ROWS, texts].to_numpy(dtype=object).T, None)
-        if mark:
-            frame = frame.copy(deep=False)
-            frame.attrs = frame.attrs | {DECIMAL: mark}
-    return frame
 
 
 def _has_kind(frame: pd.DataFrame, kinds: str) -> np.ndarray:

@@ -23,6 +23,8 @@ COLUMN = Part(
         "type": Field("kind", TEXT),
         "levels": Field("levels", sequence(TEXT)),
         "notation": Field("notation", optional(TEXT)),
+        "time_zone": Field("zone", TEXT),
+        "text_is_gap": Field("text_is_gap", FLAG),
     },
 )
 SCHEMA = Part(

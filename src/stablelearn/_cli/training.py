@@ -1,0 +1,146 @@
+"""Split a training file into features, labels and environments, in memory or on a cluster."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+
+from stablelearn._cli.options import Declared, Reading, named_columns, typed_names
+from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._files.labels import count_cells, relabel, spell_labels, spell_sites
+from stablelearn._files.reading import read_whole, refuse_namesakes
+from stablelearn._files.request import Request
+from stablelearn._tables.columns import CATEGORY, NUMBER, place
+from stablelearn._tables.declaring import declare
+from stablelearn._tables.names import find_column
+
+if TYPE_CHECKING:
+    from stablelearn._cli.cluster import ClusterTable
+
+# A table's number of rows, and the counts of the cells in its target and its environment.
+Counts = tuple[int, list[Counter[Hashable]]]
+
+
+class Training(NamedTuple):
+    X: Any
+    y: Any
+    environment: Any
+
+
+class Choice(NamedTuple):
+    """The columns that the user named, as typed."""
+
+    target: str | None
+    environment: str | None
+    drop: Sequence[str]
+    declared: Declared
+
+    def request(self, reading: Reading) -> Request:
+        labels = [name for name in (self.target, self.environment) if name is not None]
+        return Request(
+            verbatim=[*labels, *typed_names(self.declared.category)],
+            needed=typed_names(self.declared.number),
+            **vars(reading),
+        )
+
+
+def in_memory(path: Path, choice: Choice, reading: Reading) -> Training:
+    table = read_whole(path, choice.request(reading))
+    plan = _plan(table.columns.tolist(), choice, lambda names: [_count(table[names])])
+    return plan.split(plan(table))
+
+
+def on_workers(table: "ClusterTable", choice: Choice) -> Training:
+    plan = _plan(table.empty.columns.tolist(), choice, lambda names: table.each(_count, names))
+    return plan.split(table.frame(plan))
+
+
+def _count(labels: pd.DataFrame) -> Counts:
+    return len(labels), [count_cells(column) for _, column in labels.items()]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What the whole table settles. Calling it prepares any part of the table."""
+
+    features: list[str]
+    label: str
+    site: str | None
+    categories: list[str]
+    numbers: list[str]
+    labels: dict[Hashable, object]
+    sites: dict[Hashable, object]
+    n_unlabelled: int
+    skip_unlabelled: bool
+
+    def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
+        y = relabel(table[self.label], self.labels)
+        if (missing := y.isna().to_numpy()).any():
+            if not self.skip_unlabelled:
+                raise ValueError(self._missing_label(table[self.label], int(missing.argmax())))
+            table, y = table[~missing], y[~missing]
+        prepared = declare(table[self.features], categories=self.categories, numbers=self.numbers)
+        prepared[self.label] = y.to_numpy(dtype=pd.Series(self.labels.values()).to_numpy().dtype)
+        if self.site is not None:
+            prepared[self.site] = relabel(table[self.site], self.sites).infer_objects().to_numpy()
+        return prepared
+
+    def _missing_label(self, cells: pd.Series, row: int) -> str:
+        others = f" and {self.n_unlabelled - 1:,} more" if self.n_unlabelled > 1 else ""
+        cell = "" if pd.isna(cells.iloc[row]) else str(cells.iloc[row]).strip()
+        return (
+            f"The label {self.label!r} is missing in {place(cells.index, row)}{others}. Fill it in, or leave "
+            "such rows out with --skip-unlabelled."
+        ) + (f" If {cell!r} is a class, name the target in --category." if cell else "")
+
+    def split(self, table: Any) -> Training:
+        return Training(
+            table[self.features], table[self.label], None if self.site is None else table[self.site]
+        )
+
+
+def _plan(names: list[str], choice: Choice, count: Callable[[list[str]], Iterable[Counts]]) -> _Plan:
+    if choice.target is None:
+        raise ValueError(f"Name the column to predict with --target, such as --target {names[-1]!r}.")
+    label = names[find_column(names, choice.target)]
+    site = None if choice.environment is None else names[find_column(names, choice.environment)]
+    if site == label:
+        raise ValueError(f"{label!r} cannot be both the target and the environment.")
+    outcomes = [label] if site is None else [label, site]
+    unused = {*outcomes, *named_columns(names, choice.drop)}
+    if not (features := [name for name in names if name not in unused]):
+        raise ValueError(f"No column is left to predict {label!r} from.")
+    refuse_namesakes(names, [*outcomes, *features])
+    categories, numbers = (
+        named_columns(names, typed) for typed in (choice.declared.category, choice.declared.number)
+    )
+
+    n_rows, totals = 0, [Counter[Hashable]() for _ in outcomes]
+    for length, counts in count(outcomes):
+        n_rows += length
+        for total, part in zip(totals, counts, strict=True):
+            total.update(part)
+    labels = spell_labels(
+        totals[0], label, CATEGORY if label in categories else NUMBER if label in numbers else None
+    )
+    if not labels:
+        raise ValueError(f"The label {label!r} is missing in every row.")
+    n_unlabelled = n_rows - sum(totals[0][cell] for cell in labels)
+    if n_unlabelled and choice.declared.skip_unlabelled:
+        message = f"Skipped {n_unlabelled:,} of {n_rows:,} rows, which have no label."
+        warnings.warn(message, StableLearnWarning, stacklevel=2)
+    return _Plan(
+        features=features,
+        label=label,
+        site=site,
+        categories=[name for name in categories if name not in unused],
+        numbers=[name for name in numbers if name not in unused],
+        labels=labels,
+        sites={} if site is None else spell_sites(totals[1]),
+        n_unlabelled=n_unlabelled,
+        skip_unlabelled=choice.declared.skip_unlabelled,
+    )

@@ -1,0 +1,57 @@
+"""Count the cells of new rows that a model cannot use. The tallies of batches and partitions add up."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from stablelearn._core.output import listing
+from stablelearn._tables.schema import Schema
+
+# A few new levels are normal. From this share of the rows, or this many, a column may have been recoded.
+NOTABLE_SHARE, NOTABLE_ROWS = 0.05, 100
+
+
+@dataclass(frozen=True)
+class Tally:
+    """By column: the cells that hold a value, those that hold an unknown one, and an example of those."""
+
+    n_rows: int = 0
+    filled: Counter[Hashable] = field(default_factory=Counter)
+    unknown: Counter[Hashable] = field(default_factory=Counter)
+    examples: dict[Hashable, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, schema: Schema, frame: pd.DataFrame) -> Self:
+        tally = cls(len(frame))
+        for j, series in schema.columns_in(frame):
+            name, column = schema.names[j], schema.column(j)
+            is_filled, is_unknown = column.filled_and_unknown(series)
+            tally.filled[name] = int(is_filled.sum())
+            if is_unknown.any():
+                tally.unknown[name] = int(is_unknown.sum())
+                tally.examples[name] = str(series.iloc[int(np.argmax(is_unknown))])[:80]
+        return tally
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.n_rows + other.n_rows,
+            self.filled + other.filled,
+            self.unknown + other.unknown,
+            other.examples | self.examples,
+        )
+
+    def warnings(self, schema: Schema) -> Iterator[str]:
+        """A sentence for each thing that the user should know."""
+        needed = (name for name, used in zip(schema.names, schema.used, strict=True) if used)
+        if self.n_rows and (empty := [name for name in needed if not self.filled[name]]):
+            yield f"All {self.n_rows:,} rows have a gap in {listing(empty)}, which the model uses."
+        for name, count in self.unknown.items():
+            if count >= min(NOTABLE_SHARE * self.n_rows, NOTABLE_ROWS):
+                yield (
+                    f"In {count:,} of {self.n_rows:,} rows, column {name!r} holds a value that training "
+                    f"never saw, such as {self.examples[name]!r}. These count as gaps."
+                )
