@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.progress import track
 from stablelearn._files import layout, plain
-from stablelearn._files.records import LONGEST_CELL, Blocks, Splitter, find_separator, read_block
+from stablelearn._files.records import LONGEST_CELL, Blocks, Rows, Splitter, find_separator, read_block
 from stablelearn._files.request import Request
 from stablelearn._files.streams import find_encoding, open_text
 from stablelearn._tables.columns import ID
@@ -21,6 +22,7 @@ from stablelearn._tables.notation import DECIMAL, PROVEN, Survey, Texts, evidenc
 
 _HEAD_CHARACTERS = 2**16
 _HEAD_LINES = 10
+_ROWS_FOR_THREADS = 20_000
 # How files that are text, yet no delimited table, begin.
 _OTHER_TEXT = {
     "@relation": "ARFF",
@@ -30,8 +32,6 @@ _OTHER_TEXT = {
     '{"': "JSON",
     '[{"': "JSON",
 }
-
-Rows = tuple[pa.Table, np.ndarray]
 
 
 class TextFile:
@@ -79,11 +79,16 @@ class TextFile:
 
     def _learn(self, table: pa.Table) -> dict[int, plain.Parsed]:
         """Narrow each column's forms by these rows, and add them to the survey."""
-        parsed = {}
-        for j, (name, texts) in enumerate(zip(self._names, table.columns, strict=True)):
+        columns = table.columns
+        open_columns = [j for j, forms in enumerate(self._forms) if forms]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            each = pool.map if len(table) >= _ROWS_FOR_THREADS else map
+            parsed = dict(
+                zip(open_columns, each(plain.parse, [columns[j] for j in open_columns]), strict=True)
+            )
+        for j, (name, texts) in enumerate(zip(self._names, columns, strict=True)):
             self._is_kept[j] = self._is_kept[j] or not _all_blank(texts)
-            if self._forms[j]:
-                parsed[j] = plain.parse(texts)
+            if j in parsed:
                 self._forms[j] &= parsed[j].forms
             self._survey.add({name: parsed[j].evidence if j in parsed else evidence_of(texts)})
         return parsed
@@ -119,7 +124,8 @@ class TextFile:
             return parsed.texts if parsed and parsed.values is None else plain.without_gaps(texts)
         values = (parsed or plain.parse(texts)).values
         assert values is not None
-        return values if self._forms[j] & {plain.INTEGER, plain.TRUTH} else values.cast(pa.float64())
+        is_final = values.type == pa.float64() or self._forms[j] & {plain.INTEGER, plain.TRUTH}
+        return values if is_final else values.cast(pa.float64())
 
     def _data_rows(self, warn: bool) -> Iterator[Rows]:
         """Tables of text without blank rows, repeated headers and footers, each with its rows' lines."""

@@ -110,7 +110,7 @@ class Columns:
         nullable = {
             kind: _nullable(kind) for kind in {cells.type for cells in table.columns if cells.null_count}
         }
-        frame = table.to_pandas(date_as_object=False, split_blocks=True, types_mapper=nullable.get)
+        frame = table.to_pandas(date_as_object=False, types_mapper=nullable.get)
         frame.index = pd.RangeIndex(first_row, first_row + len(frame), name="row")
         frame = frame.set_index(self.index) if self.index else frame
         frame.attrs = attrs

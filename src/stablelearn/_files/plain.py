@@ -7,19 +7,20 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stablelearn._tables.notation import BARE_NUMBERS, NUMBERS, Evidence, Texts, evidence_of
+from stablelearn._tables.notation import BARE_NUMBERS, NUMBERS, Evidence, Texts, evidence_of, translated
 
 # A column's possible forms, besides the two decimal marks. The first that all its cells allow is taken.
 INTEGER, TRUTH = "integer", "truth"
 FORMS = (INTEGER, TRUTH, ".", ",")
 # The common spellings of a gap. The schema knows them all; these keep a column on the fast path.
-_GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"]
+_GAP_CELLS = pa.array([None, "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"])
 _TRUTHS = ["True", "False", "TRUE", "FALSE", "true", "false"]
 _HEAD_CELLS = 30
 _NUMBERS = re.compile(r"(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?\n)*")
 _INTEGERS = re.compile(r"(?:-?\d+\n)*")
 # A mark that cannot be a thousands separator.
 _DECIMALS = re.compile(r"[.,](?!\d{3}\n)\d|\b0[.,]|\d{4}[.,]")
+_SWAP_MARKS = bytes.maketrans(b".,", b",.")
 _EXACT_INTEGERS = 2**53
 
 
@@ -42,9 +43,17 @@ def parse(texts: Texts) -> Parsed:
 
 def without_gaps(texts: Texts) -> Texts:
     """The cells without the spaces that follow a separator, and with null for the common gaps."""
-    texts = pc.ascii_ltrim(texts, " ")
-    is_gap = pc.is_in(texts, pa.array(_GAPS))
-    return pc.if_else(is_gap, pa.scalar(None, texts.type), texts) if pc.any(is_gap).as_py() else texts
+    if pc.any(pc.starts_with(texts, " ")).as_py():
+        texts = pc.ascii_ltrim(texts, " ")
+    return pa.chunked_array([_nulled(chunk) for chunk in texts.chunks], texts.type)
+
+
+def _nulled(texts: pa.Array) -> pa.Array:
+    is_filled = pc.invert(pc.is_in(texts, _GAP_CELLS))
+    if texts.offset:
+        return pc.if_else(is_filled, texts, pa.scalar(None, texts.type))
+    # The same bytes under another mask.
+    return pa.Array.from_buffers(texts.type, len(texts), [is_filled.buffers()[1], *texts.buffers()[1:]])
 
 
 def _parse(texts: Texts) -> Parsed | None:
@@ -60,16 +69,18 @@ def _parse(texts: Texts) -> Parsed | None:
         evidence = Counter({NUMBERS: n_filled, BARE_NUMBERS: n_filled})
         return Parsed(texts, _integer_forms(texts, values), values, evidence)
     for mark in ".,":
-        if mark == "," and ("." in joined or pc.any(pc.match_substring(texts, ".")).as_py()):
-            return None
-        if mark == "." and "," in joined:
+        if ("," if mark == "." else ".") in joined:
             continue
-        values = _cast(texts if mark == "." else pc.replace_substring(texts, ",", "."), pa.float64())
+        values = _cast(texts if mark == "." else _with_marks_swapped(texts), pa.float64())
         if values is not None and not _has_long_digits(texts, values):
             is_proof = _DECIMALS.search(joined) is not None
             evidence = Counter({NUMBERS: n_filled, mark: n_filled}) if is_proof else evidence_of(texts)
             return Parsed(texts, frozenset([mark]), values, evidence)
     return None
+
+
+def _with_marks_swapped(texts: Texts) -> Texts:
+    return pa.chunked_array([translated(chunk, _SWAP_MARKS) for chunk in texts.chunks], texts.type)
 
 
 def _cast(texts: Texts, kind: pa.DataType) -> Texts | None:

@@ -7,7 +7,7 @@ so any line that is not plainly regular is first read here and written again.
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple, TextIO
+from typing import NamedTuple, TextIO, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,9 @@ SPACES = " "
 LONGEST_CELL = 2**24
 _NO_CLOSING_QUOTE = re.compile(r'(?:[^"]++|"")*+\Z')
 _ESCAPE = re.compile(r'\\(["\\])')
+
+# Cells as text, and the line on which each row starts.
+Rows: TypeAlias = tuple[pa.Table, np.ndarray]
 
 
 class Record(NamedTuple):
@@ -48,6 +51,9 @@ class Splitter:
     def record(self, text: str, start: int, width: int | None = None) -> Record:
         """The row at `start`. It runs over several lines only if that makes more sense than a stray quote."""
         line_end = text.index("\n", start) + 1
+        if self.separator != SPACES and text.find('"', start, line_end) < 0:
+            cells = text[start : line_end - 1].split(self.separator)
+            return Record([cell.lstrip(" ") for cell in cells], line_end, 0, 0)
         alone = self._read(text, start, line_end)
         if not alone.n_strays and not alone.n_escaped:
             return alone
@@ -137,41 +143,53 @@ class Blocks:
         self._file, self._splitter, self._width, self._text, self._line = file, splitter, width, text, line
         self.stray_lines: list[int] = []
         mark = re.escape(splitter.separator)
-        # Every quote encloses a whole cell on one line, and no space pads a cell's start.
-        bare = rf'[^" {mark}\n][^{mark}\n]*'
-        cell = rf'(?:"(?:[^"\n]|"")*"|{bare}{"" if splitter.separator == SPACES else "|"})'
+        bare = rf'[^" {mark}\n][^{mark}\n]*{"" if splitter.separator == SPACES else "|"}'
+        # In regular text every quote encloses a whole cell, and no space pads a cell's start.
+        cell, one_line_cell = (rf'(?:"(?:[^"{ends}]|"")*"|{bare})' for ends in ("", "\n"))
         self._regular_block = rf"\A(?:{cell}(?:{mark}{cell})*\n)*\z"
-        self._regular_line = re.compile(rf"{cell}(?:{mark}{cell}){{{width - 1}}}\n")
+        self._regular_line = re.compile(rf"{one_line_cell}(?:{mark}{one_line_cell}){{{width - 1}}}\n")
 
-    def __iter__(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
+    def __iter__(self) -> Iterator[Rows]:
         size = layout.batch_rows(self._width) * self._width * layout.CELL_CHARACTERS
         while text := self._text + (read_block(self._file, size) if len(self._text) < size else ""):
             cut = text.find("\n", size + size // 2) + 1 or len(text)
             text, self._text = text[:cut], text[cut:]
-            if (table := self._parse_if_regular(text)) is not None:
-                lines = np.arange(self._line, self._line + len(table))
-                self._line += len(table)
-            else:
+            if (rows := self._parse_if_regular(text)) is None:
                 text, lines = self._regularize(text)
-                table = self._parse(text.encode(), has_line_breaks=True)
-            yield table, lines
+                rows = self._parse(text.encode(), has_line_breaks=True), lines
+            yield rows
 
-    def _parse_if_regular(self, text: str) -> pa.Table | None:
-        data = text.encode()
-        if '"' in text or self._splitter.separator == SPACES:
+    def _parse_if_regular(self, text: str) -> Rows | None:
+        data, has_quotes = text.encode(), '"' in text
+        if has_quotes or self._splitter.separator == SPACES:
             whole = pa.scalar(data, pa.large_binary())
             if not pc.match_substring_regex(whole, self._regular_block).as_py():
                 return None
         try:
-            return self._parse(data, has_line_breaks=False)
+            table = self._parse(data, has_line_breaks=has_quotes)
         except pa.ArrowInvalid:
             return None
+        heights = np.ones(len(table), dtype=int)
+        if has_quotes and data.count(b"\n") > len(table):
+            for texts in table.columns:
+                if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in texts.chunks):
+                    breaks = pc.count_substring(texts, "\n").fill_null(0).to_numpy()
+                    # Two stray quotes also make a cell of many lines, but it holds a row's separators.
+                    n_separators = pc.count_substring(texts.filter(breaks > 0), self._splitter.separator)
+                    if pc.max(n_separators).as_py() >= self._width - 1:
+                        return None
+                    heights += breaks
+        lines = self._line + np.cumsum(heights) - heights
+        self._line += int(heights.sum())
+        return table, lines
 
     def _parse(self, data: bytes, has_line_breaks: bool) -> pa.Table:
         names = [str(j) for j in range(self._width)]
+        # Threads each take a block. A row that is longer than one fails, and is tried again as irregular.
+        block_size = len(data) + 1 if has_line_breaks else len(data) // pa.cpu_count() + 2**16
         return csv.read_csv(
             pa.py_buffer(data),
-            csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+            csv.ReadOptions(column_names=names, block_size=block_size),
             csv.ParseOptions(
                 delimiter=self._splitter.separator,
                 newlines_in_values=has_line_breaks,

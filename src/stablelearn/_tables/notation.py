@@ -56,12 +56,16 @@ def _filled(cells: pa.Array) -> list[str]:
     ]
 
 
+def translated(texts: pa.Array, table: bytes) -> pa.Array:
+    """`bytes.translate` of every cell, in one sweep over the bytes of them all."""
+    validity, offsets, data = texts.buffers()
+    data = pa.py_buffer(data.to_pybytes().translate(table))
+    return pa.Array.from_buffers(texts.type, len(texts), [validity, offsets, data], offset=texts.offset)
+
+
 def _of_numbers(cells: pa.Array, counts: np.ndarray) -> dict[str, int]:
     # Only zeros and marks tell a notation, so cells that differ in their other digits are read once.
-    validity, offsets, data = cells.buffers()
-    data = pa.py_buffer(data.to_pybytes().translate(_TO_ONES))
-    shapes = pa.Array.from_buffers(cells.type, len(cells), [validity, offsets, data], offset=cells.offset)
-    shapes = shapes.dictionary_encode()
+    shapes = translated(cells, _TO_ONES).dictionary_encode()
     counts = np.bincount(shapes.indices.to_numpy(), counts)
     texts = [fold(text) for text in shapes.dictionary.to_pylist()]
     by_point, by_comma = np.abs(both_ways(texts).T)
