@@ -1,5 +1,6 @@
 """The kinds of world, and how common each is. Together they are the prior that the fitted step learns."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -11,15 +12,16 @@ from sklearn import datasets
 from simulation.variables import CURVES, NOISES, Link, Mechanism, Variable
 from simulation.worlds import SITE, Selection, World
 
-# The share of worlds of each kind. The last three are like tables that nobody designed.
+# The share of worlds of each kind. The last four are like tables that nobody designed.
 KINDS = {
-    "sparse": 0.30,
+    "sparse": 0.29,
     "linear": 0.07,
-    "discrete": 0.13,
-    "independent": 0.12,
-    "factors": 0.26,
-    "real": 0.10,
-    "measurements": 0.02,
+    "discrete": 0.11,
+    "independent": 0.11,
+    "factors": 0.27,
+    "real": 0.08,
+    "diagnosis": 0.06,
+    "measurements": 0.01,
 }
 REAL_TABLES = ("breast_cancer", "diabetes", "wine", "digits")
 
@@ -32,6 +34,7 @@ class Builder:
         self.curved, self.joint = rng.choice([0, 0.25, 0.6]), rng.choice([0, 0.2, 0.5])
         self.discrete, self.gappy = rng.choice([0, 0.3, 0.6, 0.9]), rng.choice([0, 0, 0.3])
         self.gates, self.nominal, self.is_gaussian = 0.05, 0.2, False
+        self.negative = 0.5
         self.variables = [Variable(shares=np.ones(1), hidden=True)]
         self.label, self.real_rows = -1, None
         self.selections: list[Selection] = []
@@ -90,7 +93,10 @@ class Builder:
     def _mechanism(self, parents: list[int], sizes: list[float]) -> Mechanism:
         rng, links = self.rng, []
         for parent, size in zip(parents, sizes, strict=True):
-            link, shares = Link(parent, size * rng.choice([-1, 1])), self.variables[parent].shares
+            link, shares = (
+                Link(parent, -size if self.happens(self.negative) else size),
+                self.variables[parent].shares,
+            )
             if shares is None:
                 link.curve = str(rng.choice(list(CURVES))) if self.happens(self.curved) else "straight"
             elif len(shares) > 2 and (parent == SITE or self.happens(max(self.curved, self.nominal))):
@@ -122,6 +128,14 @@ class Builder:
         for _ in range(count):
             self.add(self.some(among, self.rng.choice([1, 1, 2, 3])), 1 - self.log_uniform(0.005, 0.3))
 
+    def add_stand_ins(self, count: int) -> None:
+        """Add other measurements of what the label's causes add up to, such as a second sensor's."""
+        for _ in range(count * bool(self.variables[self.label].parents)):
+            mechanism = copy.deepcopy(self.variables[self.label].mechanisms[0])
+            for link in mechanism.links:
+                link.weight *= self.rng.normal(1, 0.2)
+            self.variables.append(Variable([mechanism], 1 - self.log_uniform(0.01, 0.4), is_stand_in=True))
+
     def add_some_effects(self, chance: float) -> None:
         for _ in range(self.rng.geometric(0.55) * self.happens(chance)):
             earlier = range(1, len(self.variables))
@@ -133,7 +147,7 @@ class Builder:
         """Select rows by some evenly spread columns that do not act on the label."""
         label, strength = (
             self.variables[self.label],
-            self.rng.uniform(*((0.8, 2.2) if on_label else (1.5, 5))),
+            self.rng.uniform(*((0.9, 2.4) if on_label else (1.5, 5))),
         )
         free = [j for j in self.shown if j < self.label and j not in label.parents]
         shares = {j: self.variables[j].shares for j in free}
@@ -195,34 +209,39 @@ def _independent(world: Builder) -> None:
     world.add_label(causes, 1 - world.log_uniform(0.02, 0.6))
     if world.happens(0.8):
         world.select(on_label, rng.integers(1, 6) if on_label else rng.choice([1, 1, 2]))
+    else:
+        world.add_stand_ins(rng.integers(5))
 
 
 def _label_on_many(world: Builder, hidden_causes: list[int]) -> None:
     """A label with a few strong causes and many weak ones, and most often no effect."""
     rng = world.rng
     causes = world.some(world.shown, max(len(world.shown) * rng.uniform(0.1, 0.9), 1))
-    sizes = np.r_[rng.lognormal(0, 0.9, len(causes)), rng.lognormal(0.7, 0.7, len(hidden_causes))]
-    world.add_label(causes + hidden_causes, rng.uniform(0.12, 0.92), sizes / sizes.max())
+    sizes = np.r_[rng.lognormal(0, 1.1, len(causes)), rng.lognormal(0.7, 0.7, len(hidden_causes))]
+    world.add_label(causes + hidden_causes, rng.uniform(0.2, 0.97), sizes / sizes.max())
+    world.add_stand_ins(world.happens(0.04))
     world.add_some_effects(0.22)
-    if world.happens(0.2):
+    if world.happens(0.25):
         world.select(world.happens(0.85), rng.choice([1, 1, 1, 2]))
 
 
 def _factors(world: Builder) -> None:
     """Columns that hidden factors tie together, as a person's age, wealth and health do."""
     rng = world.rng
+    # In many tables the good things go together, so that causes correlate much as effects would.
+    world.negative, world.curved = rng.choice([0.05, 0.2, 0.5]), rng.choice([0.1, 0.3, 0.6])
     if world.happens(0.6):
         world.pool_sites()
     factors: list[int] = []
     for _ in range(rng.integers(1, 8)):
         factors.append(world.add(world.some(factors, rng.poisson(0.7)), rng.uniform(0.1, 0.5), hidden=True))
-    strength, direct, copies = rng.uniform(0.15, 0.9), rng.uniform(0, 2), rng.choice([0, 0.1, 0.3])
+    strength, direct, copies = rng.uniform(0.3, 0.9), rng.uniform(0, 2), rng.choice([0, 0.1, 0.3])
     for position in range(int(world.log_uniform(6, 50))):
         if position and world.happens(copies):
             world.add_near_copies(world.shown, 1)
             continue
         parents = world.some(factors, 1 + rng.poisson(1.5)) + world.some(world.shown, rng.poisson(direct))
-        world.add(parents, strength * rng.uniform(0.05, 1), rng.lognormal(-0.5, 0.7, len(parents)))
+        world.add(parents, strength * rng.uniform(0.03, 1.1), rng.lognormal(-0.5, 0.7, len(parents)))
     _label_on_many(world, world.some(factors, rng.integers(len(factors) + 1)))
 
 
@@ -252,6 +271,19 @@ def _real(world: Builder) -> None:
     _label_on_many(world, world.some([j for j in added if world.variables[j].hidden], 3))
 
 
+def _diagnosis(world: Builder) -> None:
+    """Some risk factors, a condition, and signs of it, which also depend on the risks and on the person."""
+    rng, world.negative = world.rng, world.rng.choice([0.1, 0.3])
+    if world.happens(0.6):
+        world.pool_sites()
+    traits = [world.add(n_levels=0, hidden=True) for _ in range(rng.integers(1, 4))]
+    risks = [world.add(world.some(traits, 1), rng.uniform(0, 0.25)) for _ in range(rng.integers(3, 10))]
+    world.add_label(risks + traits[:1], rng.uniform(0.2, 0.65))
+    for _ in range(rng.integers(3, 9)):
+        others = world.some(traits, rng.integers(2)) + world.some(world.shown, rng.poisson(0.8))
+        world.add_effect(others, rng.uniform(0.12, 0.6))
+
+
 def _measurements(world: Builder) -> None:
     """The label comes first and the columns describe it, as the pixels of an image do."""
     rng = world.rng
@@ -263,7 +295,11 @@ def _measurements(world: Builder) -> None:
 
 
 _BUILDERS = dict(
-    zip(KINDS, (_sparse, _linear, _discrete, _independent, _factors, _real, _measurements), strict=True)
+    zip(
+        KINDS,
+        (_sparse, _linear, _discrete, _independent, _factors, _real, _diagnosis, _measurements),
+        strict=True,
+    )
 )
 
 

@@ -83,6 +83,7 @@ class Variable:
     form: str = "number"
     gaps: float | np.ndarray = 0
     hidden: bool = False
+    is_stand_in: bool = False
     cuts: np.ndarray | None = None
 
     @property

@@ -54,7 +54,8 @@ class World:
 
     `causes` and `effects` name the label's direct ones. `downstream` names all its descendants, and
     `selected` the columns that selection ties to the label's signal. Selection on the label itself makes a
-    column an effect, since no table can tell the two apart.
+    column an effect, since no table can tell the two apart. `stand_ins` names the selected columns and the
+    other measurements of that signal.
     """
 
     def __init__(
@@ -83,6 +84,8 @@ class World:
         follows = self._ancestry[[label, *biased]].any(axis=0) & ~self._ancestry[:, label]
         self.downstream = self._named({*np.flatnonzero(follows), *biased})
         self.selected = self._named({selection.column for selection in selections} - biased)
+        measuring = self._named(j for j, variable in enumerate(variables) if variable.is_stand_in)
+        self.stand_ins = self.selected + measuring
 
     def _named(self, variables) -> list[str]:
         return sorted(self.names[j] for j in variables if j in self.names)
