@@ -279,6 +279,14 @@ def test_a_late_code_keeps_its_column_as_written(saved, small_batches, cell):
     assert table["a"].iloc[[0, -1]].tolist() == ["12", cell]
 
 
+def test_a_late_fraction_makes_padded_numbers_no_codes(saved, small_batches):
+    assert streamed(saved("a,b\n" + "07,1\n" * 3000 + "1.5,2\n"))[0]["a"].iloc[0] == 7
+
+
+def test_a_first_row_with_gaps_is_kept_when_there_is_no_header(saved):
+    assert len(read_table(saved("x,,y,,\n" + "x,y,z,u,v\n" * 3), header=False)) == 4
+
+
 def test_a_long_id_beside_a_gap_is_not_rounded(saved):
     with warnings.catch_warnings(action="error"):
         assert read_table(saved("id,b\n9007199254740993,1\n,2\n")).iloc[0, 0] == "9007199254740993"
@@ -331,6 +339,9 @@ def test_ambiguity_names_the_option_that_settles_it(saved):
         ("a.csv", bytes(range(256)) * 9, "not a CSV"),
         ("a.csv", 'a,b,c\n1,2,3\n1,"2\n1,2,3\n', "quote opens in line 3"),
         ("a.csv", 'a,b\n1,"x\ny\nz"\n2,x,y\n3,x\n', "line 5 has more cells"),
+        ("a.csv", "id,fee\n1,12,5\n2,7,25\n", "line 2 has more cells"),
+        ("a.csv", "id,fee\n1,1,200.5\n2,7,250.0\n", "line 2 has more cells"),
+        ("a.tsv", "a\tb\n1.5\t2\t3\n2.5\t2\t4\n", "line 2 has more cells"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-20], "cut short"),
         ("a.zip", zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "archive of 2 files"),
         ("a.txt", "% weather\n@RELATION w\n@attribute a real\n@data\n1\n", "ARFF format is not read"),

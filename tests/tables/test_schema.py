@@ -106,7 +106,7 @@ def test_float_arrays_are_not_copied_and_sparse_stays_sparse():
         (["1,234.5", "2,000", ".5"], [1234.5, 2000, 0.5]),
         (["1\N{NO-BREAK SPACE}234,5", "1'000", "\N{MINUS SIGN}2"], [1234.5, 1000, -2]),
         (["$1,200", "(30)", "-$4", "5 €", "1,23,456"], [1200, -30, -4, 5, 123456]),
-        (["12.3%", "1e-3", "+2"], [0.123, 0.001, 2]),
+        (["12.3%", "1e-3", "+2", "3.5-"], [0.123, 0.001, 2, -3.5]),
         (["1", "NA", "n/a", " ? ", "", "None", "-", "2"], [1, *[NAN] * 6, 2]),
         ([1.234, "2,5", Decimal("0.1")], [1.234, 2.5, 0.1]),
     ],
@@ -147,7 +147,9 @@ def test_any_spelling_gives_back_the_dates(dates, spelling):
 
 @seeded
 @given(
-    st.lists(st.from_regex(r"[-($]?[0-9]{0,4}([., ][0-9]{1,3}){0,5}[%)e]?[0-9]?", fullmatch=True), max_size=9)
+    st.lists(
+        st.from_regex(r"[-($]?[0-9]{0,4}([., ][0-9]{1,3}){0,5}[-%)e]?[0-9]?", fullmatch=True), max_size=9
+    )
 )
 def test_many_numbers_at_once_equal_a_few(texts):
     for mark in ".,":
@@ -339,6 +341,15 @@ def test_arrow_dates_and_wide_integers():
     wide = pl.DataFrame({"x": pl.Series([1, None, 4], dtype=pl.Int128)})
     for table in (dates, wide):
         assert_array_equal(Schema.infer(table).encode(table)[:, 0], [1, NAN, 4])
+
+
+def test_many_amounts_in_one_unit_are_numbers():
+    weights = np.arange(30) * 2.5
+    schema = Schema.infer(frame := column([f"{weight} kg" for weight in weights]))
+    assert_array_equal(schema.encode(frame)[:, 0], weights)
+    assert_array_equal(schema.encode(column(["4KG", "5"]))[:, 0], [4, 5])
+    with pytest.raises(ValueError, match="holds '4 lb'"):
+        schema.encode(column(["4 lb"]))
 
 
 def test_tallies_add_up():

@@ -1,5 +1,6 @@
 """Read CSV and TSV files. All rows settle a column's type and notation, also when streaming."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stablelearn._core import limits
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.progress import track
 from stablelearn._files import layout, plain
-from stablelearn._files.records import LONGEST_CELL, Blocks, Rows, Splitter, find_separator, read_block
+from stablelearn._files.records import (
+    LONGEST_CELL,
+    Blocks,
+    Rows,
+    Splitter,
+    find_separator,
+    read_block,
+    too_many_cells,
+)
 from stablelearn._files.request import Request
 from stablelearn._files.streams import find_encoding, open_text
 from stablelearn._tables.columns import ID
@@ -56,6 +66,10 @@ class TextFile:
         self._first_rows, self._first_line = text[start:], text.count("\n", 0, start) + 1
 
         self._names = self._header.names
+        limits.COLUMNS.check(len(self._names), "it")
+        is_shifted = self._header.cells and len(self._names) > len(top[self._header.first_row - 1].cells)
+        if is_shifted and self._splitter.separator == "," and _may_have_cut_numbers(self._first_rows):
+            raise too_many_cells(self._first_line, len(self._names) - 1)
         self._forms = [frozenset(() if request.is_verbatim(name) else plain.FORMS) for name in self._names]
         self._is_kept = [self._header.is_named(j) for j in range(len(self._names))]
         self._survey = Survey()
@@ -98,13 +112,12 @@ class TextFile:
         usual = "." if self._splitter.separator == "," else None
         attrs = self._survey.settle(self._request.mark, self._request.date_order, usual)
         for j, name in enumerate(self._names):
-            if not self._forms[j] >= {".", ","}:
-                mark = attrs[PROVEN].get(name) or attrs[DECIMAL]
-                self._forms[j] &= {plain.INTEGER, plain.TRUTH, mark}
+            self._forms[j] = plain.settled(self._forms[j], attrs[PROVEN].get(name) or attrs[DECIMAL])
             if self._forms[j]:
                 attrs[PROVEN].pop(name, None)
-        if not self._header.is_named(0) and plain.INTEGER in self._forms[0]:
-            attrs[DECLARED] = {self._names[0]: ID}
+        attrs[DECLARED] = {
+            self._names[j]: ID for j in self._header.row_labels if self._forms[j] and self._is_kept[j]
+        }
         return attrs
 
     def _frame(
@@ -181,6 +194,13 @@ def _as_rows(table: pa.Table) -> list[layout.Row]:
 
 def _all_blank(texts: Texts) -> bool:
     return not pc.max(pc.binary_length(pc.utf8_trim_whitespace(texts))).as_py()
+
+
+def _may_have_cut_numbers(text: str) -> bool:
+    """Whether each row's extra cell may come from an unquoted 12,5 or 1,234.5, and not from a row label."""
+    pattern = r"\d,\d{3}(?:\.|,|$)" if re.search(r"\d\.\d", text) else r"\d,\d"
+    lines = text.splitlines()[: layout.TOP_ROWS]
+    return all(re.search(pattern, line) and not line.startswith('"') for line in lines if line)
 
 
 def _refuse_other_formats(text: str) -> None:

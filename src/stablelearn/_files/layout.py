@@ -41,6 +41,11 @@ class Header(NamedTuple):
     def is_named(self, position: int) -> bool:
         return not self.cells or bool(self.cells[position].strip())
 
+    @property
+    def row_labels(self) -> range:
+        """The unnamed columns on the left. Numbers in them are an index that was saved with the table."""
+        return range(next(j for j in range(len(self.names)) if self.is_named(j)))
+
 
 def find_header(rows: Sequence[Row], request: Request) -> Header:
     """The header among a sheet's first rows. Unless the user says, one that looks like data is an error."""
@@ -48,6 +53,8 @@ def find_header(rows: Sequence[Row], request: Request) -> Header:
     body = [row for row in rows[at + 1 :] if not is_blank(row) and row != rows[at]]
     if request.header is False:
         width = max(len(rows[at]), median_high(map(len, body or [rows[at]])))
+        # A first row that has many gaps is no title.
+        at = next((k for k in range(at) if len(rows[k]) == width and any(rows[k][1:])), at)
         numbered = [f"column {j + 1}" for j in range(width)]
         return Header(at, (), list(request.names) if len(request.names) == width else numbered)
     cells = ["", *rows[at]] if _has_row_labels(rows[at], body) else rows[at]
@@ -87,7 +94,9 @@ def _has_row_labels(header: Row, body: Sequence[Row]) -> bool:
     longer = [row for row in body if len(row) == len(header) + 1]
     if len(header) < 2 or len(longer) <= 0.9 * len(body) or not any(row[-1].strip() for row in longer):
         return False
-    return len({row[0] for row in longer}) == len(longer)
+    labels = [row[0] for row in longer]
+    # Fractions are measurements, under a header that lacks its last name.
+    return len(set(labels)) == len(labels) and 2 * (read_numbers(labels).values % 1 > 0).sum() <= len(labels)
 
 
 def _are_measured(cells: Row) -> np.ndarray:

@@ -11,7 +11,9 @@ from stablelearn._tables.notation import BARE_NUMBERS, NUMBERS, Evidence, Texts,
 
 # A column's possible forms, besides the two decimal marks. The first that all its cells allow is taken.
 INTEGER, TRUTH = "integer", "truth"
-FORMS = (INTEGER, TRUTH, ".", ",")
+# Whole numbers that are not all free of leading zeros are codes, such as 007, and stay text.
+WHOLE, UNPADDED = "whole", "unpadded"
+FORMS = (INTEGER, TRUTH, ".", ",", WHOLE, UNPADDED)
 # The common spellings of a gap. The schema knows them all; these keep a column on the fast path.
 _GAP_CELLS = pa.array([None, "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A"])
 _TRUTHS = ["True", "False", "TRUE", "FALSE", "true", "false"]
@@ -91,11 +93,23 @@ def _cast(texts: Texts, kind: pa.DataType) -> Texts | None:
 
 
 def _integer_forms(texts: Texts, values: Texts) -> frozenset[str]:
-    """Codes such as 007 stay text, and so do ids that a float would round."""
     is_padded = pc.and_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 1))
+    forms = {WHOLE}
     if pc.any(is_padded).as_py():
-        return frozenset()
-    return frozenset(([] if texts.null_count else [INTEGER]) + ([] if _is_long(values) else [".", ","]))
+        # pyarrow takes 0x1F for a number.
+        if pc.any(pc.starts_with(texts, "0x", ignore_case=True)).as_py():
+            return frozenset()
+    else:
+        forms |= {UNPADDED} if texts.null_count else {UNPADDED, INTEGER}
+    # A float would round a long id.
+    return frozenset(forms if _is_long(values) else forms | {".", ","})
+
+
+def settled(forms: frozenset[str], mark: str | None) -> frozenset[str]:
+    """Of the forms that all a column's cells allow, those to read it in, given its decimal mark."""
+    if WHOLE in forms:
+        return forms - {WHOLE, UNPADDED} if UNPADDED in forms else frozenset()
+    return forms & {TRUTH, mark}
 
 
 def _is_long(values: Texts) -> bool:

@@ -130,6 +130,12 @@ def find_separator(text: str) -> str:
     return best if shares[best] else ","
 
 
+def too_many_cells(line: int, width: int) -> ValueError:
+    return ValueError(
+        f"line {line} has more cells than the header's {width}; quote any cell that holds the separator"
+    )
+
+
 def read_block(file: TextIO, size: int) -> str:
     """About `size` characters, up to the end of a line."""
     text = file.read(size) + file.readline()
@@ -241,10 +247,7 @@ class Blocks:
         if record.n_strays and (is_long or len(cells) < width):
             raise ValueError(f"a quote opens in line {self._line} and is not closed at the end of its cell")
         if is_long:
-            raise ValueError(
-                f"line {self._line} has more cells than the header's {width}; quote any cell that holds the "
-                "separator"
-            )
+            raise too_many_cells(self._line, width)
         if record.n_strays:
             self.stray_lines.append(self._line)
         return cells[:width] + [""] * (width - len(cells))

@@ -46,8 +46,8 @@ def read_sheet(path: Path, request: Request) -> pd.DataFrame:
     survey = Survey()
     survey.add(frame_evidence(frame, range(len(kept))))
     frame.attrs = without_open_mark(survey.settle(request.mark, request.date_order, usual=None))
-    if kept and not header.is_named(kept[0]) and columns[kept[0]].dtype.kind == "i":
-        frame.attrs[DECLARED] = {header.names[kept[0]]: ID}
+    labels = [j for j in header.row_labels if j in kept and columns[j].dtype.kind in "if"]
+    frame.attrs[DECLARED] = {header.names[j]: ID for j in labels}
     return frame
 
 

@@ -22,7 +22,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(
         rf"(?P<open>\()?(?P<sign>[+-])?(?:[$€£¥₹] ?(?P<late_sign>-)?)?"
         rf"(?=[\d{point}]?\d|\d)(?P<whole>{whole})?(?:{point}(?P<part>\d*))?(?P<power>e[+-]?\d{{1,3}})?"
-        rf"(?: ?(?P<unit>[%$€£¥₹]))?(?(open)\))"
+        rf"(?P<last_sign>-)?(?: ?(?P<unit>[%$€£¥₹]))?(?(open)\))"
     )
 
 
@@ -107,11 +107,11 @@ def _number(text: str, decimal: str) -> float:
     found = _NUMBER[decimal].fullmatch(text)
     if found is None:
         return np.nan
-    bracket, sign, late_sign, whole, part, power, unit = found.groups("")
+    bracket, sign, late_sign, whole, part, power, last_sign, unit = found.groups("")
     value = float(f"0{whole if whole.isdigit() else _NOT_DIGITS.sub('', whole)}.{part}{power}")
     if unit == "%":
         value = float(Decimal(repr(value)) / 100)
-    return -value if bracket or "-" in (sign, late_sign) else value
+    return -value if bracket or "-" in (sign, late_sign, last_sign) else value
 
 
 def choose(readings: dict[str, np.ndarray], usual: str | None, proven: str | None) -> Reading:

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -46,6 +47,7 @@ _ID_NAME = re.compile(r"(?:^|[\W_])id$|^index$|^level_0$")
 # What pandas, Dask and R's readr call the row labels that were saved with a table.
 _ROW_LABELS = re.compile(r"unnamed: 0(?:\.\d+)*|__index_level_0__|__null_dask_index__|\.\.\.1")
 _CODE = re.compile(r"[a-z]{1,2}-?\d[\d.]*")
+_AMOUNT = re.compile(r"-?\d[\d., ]*+((?:[^\W\d]|°)[^\s\d]{0,8}\d?)")
 _BAND = re.compile(r"[<>]=? ?\d+|\d+ ?(?:\+|-\s?\d+|more|plus|or more)")
 
 
@@ -62,6 +64,8 @@ class Column:
         The decimal mark, order of dates or form of durations that the training cells proved.
     zone : str
         The time zone on whose clocks a date is read, or "local clock" for the time that each cell shows.
+    unit : str
+        What the training cells had after each number, such as "kg". New cells may have it or not.
     text_is_gap : bool
         Whether the user declared the column a number, so that its text is no error.
     """
@@ -70,6 +74,7 @@ class Column:
     levels: tuple[str, ...] = ()
     notation: str | None = None
     zone: str = times.UTC
+    unit: str = ""
     text_is_gap: bool = False
 
     @cached_property
@@ -121,6 +126,10 @@ class Column:
             return times.read_dates(distinct, usual, _proven(series), self.zone)
         if self.kind == TIME or self.holds_durations:
             return times.read_times(distinct, self.notation)
+        if self.unit:
+            distinct = [
+                fold(cell).removesuffix(self.unit) if isinstance(cell, str) else cell for cell in distinct
+            ]
         usual = series.attrs.get(DECIMAL) or self.notation
         return read_numbers(distinct, usual if DECIMAL in series.attrs else usual or ".", _proven(series))
 
@@ -259,7 +268,9 @@ def _dates(moments: list[Any]) -> Column:
 
 
 def _declared_number(series: pd.Series, distinct: list[Any]) -> Column:
-    column = Column(NUMBER, text_is_gap=True)
+    if all(fold(cell) in GAPS for cell in distinct):
+        return Column(ALL_GAPS)
+    column = Column(NUMBER, unit=_unit(distinct[:_PROBE_CELLS]), text_is_gap=True)
     reading = column._read(series, distinct)
     if np.isnan(reading.values).all():
         reading = times.read_times(distinct)
@@ -272,14 +283,14 @@ def _declared_number(series: pd.Series, distinct: list[Any]) -> Column:
         example = str(series.iloc[int(np.argmax(unknown))])[:80]
         message = f"Column {series.name!r} is declared a number, so text such as {example!r} is a gap."
         warnings.warn(message, StableLearnWarning, stacklevel=2)
-    return column
+    is_constant = infer_numbers(column.encode(series)[:, None], [None]) == [CONSTANT]
+    return Column(CONSTANT) if is_constant else column
 
 
 def _measured(series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> Column | None:
     """A column of numbers, dates or times, or None if the cells are levels. Slips among them are an error."""
     probe = distinct[:: len(distinct) // _PROBE_CELLS + 1]
-    for kind in (NUMBER, DATE, TIME):
-        column = _dates(probe) if kind == DATE else Column(kind)
+    for column in _candidates(probe):
         if not distinct or np.isnan(column._read(series, probe).values).mean() >= 0.9:
             continue
         reading = column._read(series, distinct)
@@ -295,11 +306,26 @@ def _measured(series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> Colum
     return None
 
 
+def _candidates(probe: list[Any]) -> Iterator[Column]:
+    yield Column(NUMBER)
+    yield _dates(probe)
+    yield Column(TIME)
+    # A few amounts, such as 36 months and 60 months, do as well as levels.
+    if len(probe) > FEW_LEVELS and (unit := _unit(probe)):
+        yield Column(NUMBER, unit=unit)
+
+
+def _unit(cells: list[Any]) -> str:
+    """What follows the number in most cells, unless they are ranks such as 4th."""
+    units = Counter(found[1] for cell in cells if (found := _AMOUNT.fullmatch(fold(cell))))
+    return next((unit for unit, count in units.items() if count > len(cells) / 2 and unit != "th"), "")
+
+
 def _refine(column: Column, values: np.ndarray, name: Hashable) -> Column:
     kind = infer_numbers(values[:, None], [name])[0]
     if (column.kind != NUMBER or column.holds_durations) and kind in (NUMBER, FLAG, ID):
         return column
-    return Column(kind, notation=None if kind in LEFT_OUT else column.notation)
+    return Column(kind) if kind in LEFT_OUT else replace(column, kind=kind)
 
 
 def _are_slips(texts: list[str], text_counts: np.ndarray, value_counts: np.ndarray) -> bool:

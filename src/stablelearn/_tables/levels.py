@@ -55,10 +55,10 @@ def group_levels(cells: Sequence[object], counts: np.ndarray, gaps: Collection[s
         keys = {at: INITIALS.get(key, key) for at, key in keys.items()}
     else:
         keys |= _cased_codes(cells, counts, keys)
-    members = defaultdict(list)
-    for at in sorted(keys, key=lambda at: -counts[at]):
+    members, sizes = defaultdict(list), counts.tolist()
+    for at in sorted(keys, key=sizes.__getitem__, reverse=True):
         members[keys[at]].append(at)
-    totals = {key: int(sum(counts[at] for at in found)) for key, found in members.items()}
+    totals = {key: sum(map(sizes.__getitem__, found)) for key, found in members.items()}
     order = sorted(members, key=lambda key: (-totals[key], value_key(key), key))
     return [Level(cells[members[key][0]], totals[key], members[key]) for key in order]
 

@@ -25,29 +25,38 @@ Texts: TypeAlias = pa.Array | pa.ChunkedArray
 Evidence: TypeAlias = Counter[str]
 NUMBERS, BARE_NUMBERS, _DATES, _OTHER = "numbers", "bare numbers", "dates", "other"
 
-_PROBE_CELLS = 200
-_STARTS_AS_NUMBER = re.compile(r"[-+($€£¥₹ ]*[.,]?\d")
+_PROBE_CELLS = 50
+# Longer cells with letters in them are neither numbers nor gaps.
+_MAY_BE_NUMBER = r"^[^a-zA-Z]*(?:[eE][-+]?\d+)?$|^.{0,5}$"
 _LOCAL_DATE = r"^\s*(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)(?:$|[ ,Tt])"
 _TO_ONES = bytes.maketrans(b"23456789", b"1" * 8)
 
 
 def evidence_of(texts: Texts) -> Evidence:
     """What a column's cells show of its notation. A column of words costs only a glance."""
-    probe = _filled(pc.unique(texts[:_PROBE_CELLS])) or _filled(pc.unique(texts)[:_PROBE_CELLS])
+    ends = pa.chunked_array([*_chunks(texts[:_PROBE_CELLS]), *_chunks(texts[-_PROBE_CELLS:])], texts.type)
+    probe = _filled(pc.unique(ends)) or _filled(pc.unique(texts)[:_PROBE_CELLS])
     evidence: Evidence = Counter()
     if any(word_key(cell) in TRUTH for cell in probe):
         words = pc.unique(texts)
         short = words.filter(pc.less(pc.binary_length(words), 10))
         evidence.update(key for key in map(word_key, short.to_pylist()) if key in TRUTH)
-    if not any(_STARTS_AS_NUMBER.match(cell) for cell in probe):
+    if not any(re.match(_LOCAL_DATE, cell) for cell in probe) and np.isnan(both_ways(probe)).all():
         evidence[_OTHER] = len(texts) - texts.null_count if probe else 0
         return evidence
     cells, counts = pc.value_counts(texts.drop_null()).flatten()
     counts = counts.to_numpy()
-    evidence.update(_of_numbers(cells, counts))
+    may_be_number = pc.match_substring_regex(cells, _MAY_BE_NUMBER).to_numpy(zero_copy_only=False)
+    evidence[_OTHER] = int(counts[~may_be_number].sum())
+    if may_be_number.any():
+        evidence.update(_of_numbers(cells.filter(may_be_number), counts[may_be_number]))
     if evidence[_OTHER]:
         evidence.update(_of_dates(cells, counts))
     return evidence
+
+
+def _chunks(texts: Texts) -> list[pa.Array]:
+    return texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]
 
 
 def _filled(cells: pa.Array) -> list[str]:

@@ -90,7 +90,9 @@ def _words(old: Fields) -> Record:
 
 _LINEAR = {"design_": "design", "coef_": "coefficients", "intercept_": "intercept", "n_iter_": "iterations"}
 _CONVERSIONS: dict[str, Callable[[Fields], Record]] = {
-    "Column": lambda old: _renamed("column", kind="type")(old | {"time_zone": "UTC", "text_is_gap": False}),
+    "Column": lambda old: _renamed("column", kind="type")(
+        old | {"time_zone": "UTC", "unit": "", "text_is_gap": False}
+    ),
     "Schema": _renamed("schema", kinds="types", details="columns", by_name="matched_by_name"),
     "Design": lambda old: _design(old["source"], old["level"], old["center"], old["inverse_scale"]),
     "View": lambda old: _design(

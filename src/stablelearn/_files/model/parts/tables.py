@@ -24,6 +24,7 @@ COLUMN = Part(
         "levels": Field("levels", sequence(TEXT)),
         "notation": Field("notation", optional(TEXT)),
         "time_zone": Field("zone", TEXT),
+        "unit": Field("unit", TEXT),
         "text_is_gap": Field("text_is_gap", FLAG),
     },
 )
