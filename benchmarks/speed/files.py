@@ -45,7 +45,7 @@ def reading(folder: Path, frame: pd.DataFrame) -> Iterator[Comparison]:
 
     frame.to_parquet(path := folder / "table.parquet")
     plain = "`pandas.read_parquet`", partial(pd.read_parquet, path)
-    yield compare(f"read Parquet, {size}", partial(read, path), *plain)
+    yield compare(f"read Parquet, {size}", partial(read, path), *plain, limit=1.5)
 
     frame[::20].to_excel(path := folder / "book.xlsx", index=False)
     plain = "`pandas.read_excel`, calamine", partial(pd.read_excel, path, engine="calamine")

@@ -149,7 +149,7 @@ def test_workbooks_and_parquet(tmp_path):
 
 
 def test_a_totals_row_is_skipped_aloud(saved):
-    with pytest.warns(StableLearnWarning, match="line 6.*'Total'"):
+    with pytest.warns(StableLearnWarning, match="line 6.*'Total 1241"):
         assert_same_as_table(read_table(saved(CLEAN + "Total,1241.75,3593,,\n")))
 
 
@@ -168,6 +168,8 @@ def test_skipped_rows_are_counted(saved):
     [
         ("Total,12,oil", True),
         ("Total,,oil", True),
+        ("Total,60,oil", True),
+        ("Total,900,fuel", True),
         ("Total,60,", False),
         ("Total,20,", False),
         ("Total,60,all", False),
@@ -230,6 +232,8 @@ def test_the_encoding_shows_anywhere_in_the_file(saved, monkeypatch, encoding, p
     [
         "1.5,x\n2.5,y\n3.5,x\n",
         "3,7,1\n4,5,0\n9,9,1\n",
+        "red,1.5\nred,1.5\nblue,2.5\n",
+        "1,34,56,basic\n2,45,7,plus\n",
         "red,big\nred,small\nblue,big\n",
         "2024-01-31,5\n2024-02-01,6\n",
     ],
@@ -239,10 +243,13 @@ def test_a_missing_header_is_noticed(saved, text):
         read_table(saved(text))
     table = read_table(saved(text), header=False)
     assert (len(table), table.columns[1]) == (text.count("\n"), "column 2")
-    assert len(read_table(saved(text), header=True)) == len(table) - 1
+    assert read_table(saved(text), header=True).columns[0] == text.partition(",")[0]
 
 
-@pytest.mark.parametrize("header", ["0,1,2,label", "2019,2020,2021,kind", "400.5,401,401.5,class", "a,2,b,x"])
+@pytest.mark.parametrize(
+    "header",
+    ["0,1,2,label", "2019,2020,2021,kind", "400.5,401,401.5,class", "1990,2010,2015,kind", "a,2,b,x"],
+)
 def test_numbers_can_be_names(saved, header):
     assert ",".join(read_table(saved(f"{header}\n" + "5,3,8,x\n1,2,2,y\n" * 3)).columns) == header
 
@@ -285,6 +292,15 @@ def test_a_late_fraction_makes_padded_numbers_no_codes(saved, small_batches):
 
 def test_a_first_row_with_gaps_is_kept_when_there_is_no_header(saved):
     assert len(read_table(saved("x,,y,,\n" + "x,y,z,u,v\n" * 3), header=False)) == 4
+
+
+def test_data_that_equals_a_header_of_numbers_is_kept(saved):
+    assert len(read_table(saved("0,1\n0,1\n1,1\n0,1\n"))) == 3
+
+
+def test_a_header_as_numpy_writes_it(saved):
+    np.savetxt(path := saved(""), [[1.5, 2], [3, 4]], header="a b")
+    assert read_table(path).to_dict("list") == {"a": [1.5, 3], "b": [2, 4]}
 
 
 def test_a_long_id_beside_a_gap_is_not_rounded(saved):

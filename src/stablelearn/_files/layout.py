@@ -11,7 +11,7 @@ import numpy as np
 
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._files.request import Request
-from stablelearn._tables.cells import GAPS, fold, read_numbers
+from stablelearn._tables.cells import BLANKS, GAPS, fold, read_numbers
 from stablelearn._tables.times import read_dates
 
 Row: TypeAlias = Sequence[str]
@@ -24,6 +24,8 @@ FILLER = "- \t\x1a\N{NO-BREAK SPACE}"
 BYTE_ORDER_MARK = "\ufeff"
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|totale):?")
 _JUDGED_COLUMNS = 200
+# Fewer values than this show neither a range nor an order.
+_TELLING_VALUES = 5
 
 
 def batch_rows(n_columns: int) -> int:
@@ -50,7 +52,9 @@ class Header(NamedTuple):
 def find_header(rows: Sequence[Row], request: Request) -> Header:
     """The header among a sheet's first rows. Unless the user says, one that looks like data is an error."""
     at = _first_full_row(rows)
-    body = [row for row in rows[at + 1 :] if not is_blank(row) and row != rows[at]]
+    # A copy of a row that holds numbers is more likely data than a repeated header.
+    has_numbers = _are_measured(rows[at][:_JUDGED_COLUMNS]).any()
+    body = [row for row in rows[at + 1 :] if not is_blank(row) and (has_numbers or row != rows[at])]
     if request.header is False:
         width = max(len(rows[at]), median_high(map(len, body or [rows[at]])))
         # A first row that has many gaps is no title.
@@ -58,6 +62,8 @@ def find_header(rows: Sequence[Row], request: Request) -> Header:
         numbered = [f"column {j + 1}" for j in range(width)]
         return Header(at, (), list(request.names) if len(request.names) == width else numbered)
     cells = ["", *rows[at]] if _has_row_labels(rows[at], body) else rows[at]
+    if cells[0] == "#" and all(len(row) == len(cells) - 1 for row in body):
+        cells = cells[1:]  # as numpy.savetxt writes a header
     if request.header is None and _looks_like_data(cells, body):
         raise ValueError(
             f"it seems to have no header, because its first row ({', '.join(cells)[:80]}) looks like data. "
@@ -99,34 +105,40 @@ def _has_row_labels(header: Row, body: Sequence[Row]) -> bool:
     return len(set(labels)) == len(labels) and 2 * (read_numbers(labels).values % 1 > 0).sum() <= len(labels)
 
 
+def _measurements(cells: Row) -> np.ndarray:
+    numbers = read_numbers(cells).values
+    return np.where(np.isnan(numbers), read_dates(cells).values, numbers)
+
+
 def _are_measured(cells: Row) -> np.ndarray:
-    return ~np.isnan(read_numbers(cells).values) | ~np.isnan(read_dates(cells).values)
+    return ~np.isnan(_measurements(cells))
 
 
 def _looks_like_data(header: Row, body: Sequence[Row]) -> bool:
-    """Whether the supposed header has numbers over all the numbers, and known levels over the levels."""
+    """Whether the supposed header has likely numbers over the numbers, and known levels over the levels."""
     names = header[:_JUDGED_COLUMNS]
-    is_measured = _are_measured(names)
-    n_recurring, n_strangers, measured = 0, 0, []
-    for j, name in enumerate(names):
+    n_recurring, n_strangers, numbers, is_likely = 0, 0, [], []
+    for j, (name, value) in enumerate(zip(names, _measurements(names), strict=True)):
         cells = [text for row in body if j < len(row) and (text := fold(row[j])) not in GAPS]
         if not cells or fold(name) in GAPS:
             continue
-        if _are_measured(cells[:10]).mean() > 0.5:
-            if not is_measured[j]:
+        if np.isnan(values := _measurements(cells)).mean() < 0.5:
+            if np.isnan(value):
                 return False
-            measured.append(name)
+            low, high = np.nanmin(values), np.nanmax(values)
+            numbers.append(value)
+            is_likely.append(len(cells) < _TELLING_VALUES or 2 * low - high <= value <= 2 * high - low)
         elif fold(name) in cells:
             n_recurring += 1
         else:
             n_strangers += 2 * len(set(cells)) <= len(cells)
     if n_recurring > n_strangers:
         return True
-    # Numbers can be names too: positions, years, dates or wavelengths, which come in order.
-    values = read_numbers(measured).values
-    steps = np.diff(np.where(np.isnan(values), read_dates(measured, "day-first").values, values))
-    in_order = (steps == 1).all() or (len(steps) > 1 and ((steps > 0).all() or (steps < 0).all()))
-    return bool(measured) and not (in_order and (n_strangers or len(steps) > 3 or (steps == 1).all()))
+    # Numbers can be names too: positions, years or wavelengths, which come in even steps or in a long order.
+    steps = np.diff(numbers)
+    is_even = len(steps) > 0 and steps[0] > 0 and np.allclose(steps, steps[0] if len(steps) > 1 else 1)
+    is_ordered = len(steps) >= _TELLING_VALUES and abs(np.sign(steps).sum()) == len(steps)
+    return 2 * sum(is_likely) > len(is_likely) and not is_even and not is_ordered
 
 
 def is_blank(row: Row) -> bool:
@@ -138,7 +150,9 @@ def repeats_header(row: Row, header: Header) -> bool:
     words = [
         fold(cell.lstrip(BYTE_ORDER_MARK).strip('"')) for cell in row if cell.strip(FILLER + BYTE_ORDER_MARK)
     ]
-    return bool(words) and words == [fold(cell) for cell in header.cells if cell.strip(FILLER)]
+    # Under the names 0 and 1, a row of 0 and 1 is data.
+    names = [fold(cell) for cell in header.cells if cell.strip(FILLER)]
+    return words == names and not _are_measured(names[-_JUDGED_COLUMNS:]).all()
 
 
 def footer_length(foot: Sequence[Row]) -> int:
@@ -151,20 +165,21 @@ def footer_length(foot: Sequence[Row]) -> int:
 
 def _is_footer(row: Row, above: Sequence[Row]) -> bool:
     first, *others = (j for j, cell in enumerate(row) if cell.strip())
-    text = fold(row[first])
-    if any(fold(other[first]) == text for other in above):
+    label = next((j for j in (first, *others) if _TOTAL.fullmatch(fold(row[j]))), first)
+    text = fold(row[label])
+    if any(fold(other[label]) == text for other in above):
         return False
     if _TOTAL.fullmatch(text):
-        return _sums_up(row, above, first)
+        return _sums_up(row, above, label)
     is_prose = text.count(" ") > 2 or text.startswith(("#", "*", "`")) or ": " in text
     return is_prose and first == 0 and len(row) > 2 and not others
 
 
 def _sums_up(row: Row, above: Sequence[Row], label: int) -> bool:
     """Whether a row that is called Total is no valid row, such as that of a company of that name."""
-    is_sum, has_words = [], []
+    is_sum, is_gap, is_known = [], [], []
     for j, cell in enumerate(row[:_JUDGED_COLUMNS]):
-        cells = [other[j] for other in above if fold(other[j]) not in GAPS]
+        cells = [text for other in above if (text := fold(other[j])) not in GAPS]
         if not cells:
             continue
         *values, own = read_numbers([*cells, cell]).values
@@ -172,11 +187,16 @@ def _sums_up(row: Row, above: Sequence[Row], label: int) -> bool:
             if _are_measured(cells).all():
                 return True
         elif np.isnan(values).mean() > 0.5:
-            has_words.append(fold(cell) not in GAPS)
+            if len(cells) > 0.9 * len(above):
+                is_gap.append(fold(cell) in GAPS | BLANKS)
+                is_known.append(fold(cell) in cells)
         elif np.nanmin(values) >= 0 < np.nanmax(values) and not np.isnan(own):
-            # Only the rows at the foot are at hand, and rounded ones add up to a little more or less.
-            is_sum.append(own >= 0.99 * np.nansum(values))
-    return 2 * sum(is_sum) > len(is_sum) or (bool(has_words) and not any(has_words))
+            # Of a long table only the foot is at hand. Rounded rows add up to a little more or less.
+            ratio = own / np.nansum(values)
+            is_sum.append(ratio > 0.99 and (ratio < 1.01 or len(above) >= FOOT_ROWS - _MAX_FOOTER_ROWS))
+    if is_known and all(is_known):
+        return False
+    return 2 * sum(is_sum) > len(is_sum) or (bool(is_gap) and all(is_gap))
 
 
 class Skipped:
@@ -202,7 +222,7 @@ class Skipped:
         """Count the totals and notes among the last rows, and return how many they are."""
         length = footer_length(foot)
         for at in range(len(foot) - length, len(foot)):
-            text = next(cell for cell in foot[at] if cell.strip())
+            text = " ".join(" ".join(foot[at]).split())
             self._footers.append(f"{self._unit} {numbers[at]}, which is a total or a note: {text[:80]!r}")
         return length
 

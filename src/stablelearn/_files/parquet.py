@@ -222,7 +222,7 @@ def _columns(schemas: list[pa.Schema], parts: list[Part], request: Request) -> C
 def _common_type(kinds: list[pa.DataType]) -> pa.DataType:
     """The type that holds them all: a float for whole numbers and fractions, and text as a last resort."""
     if len(kinds) == 1:
-        return kinds[0]
+        return pa.large_string() if pa.types.is_string_view(kinds[0]) else kinds[0]
     try:
         return pa.unify_schemas(
             [pa.schema({"": kind}) for kind in kinds], promote_options="permissive"
