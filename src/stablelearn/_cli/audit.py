@@ -47,7 +47,7 @@ def audit(
     check_destination(report, train)
     from stablelearn._cli import inputs
 
-    X, y, sites = inputs.training_table(train, target, environment, drop, reading)
+    X, y, sites, *_ = inputs.training_table(train, target, environment, drop, reading)
     trusted, suspect = named_columns(X, stable) or None, named_columns(X, unstable) or None
     result = stablelearn.audit(X, y, environment=sites, stable=trusted, unstable=suspect, random_state=seed)
     if report is not None:

@@ -89,15 +89,15 @@ def fit(
                     f"{train} holds no Parquet files, and options that name columns or a scheduler do not "
                     "apply to images, whose subfolders give the classes."
                 )
-            X, y, sites = inputs.training_images(train)
+            X, y, sites, *_ = inputs.training_images(train)
         elif scheduler:
             from stablelearn._cli.cluster import on_cluster
 
             choice = training.Choice(target, environment, drop, declared)
             table = cluster.enter_context(on_cluster(train, scheduler, choice.request(reading)))
-            X, y, sites = training.on_workers(table, choice)
+            X, y, sites, *_ = training.on_workers(table, choice)
         else:
-            X, y, sites = inputs.training_table(train, target, environment, drop, reading, declared)
+            X, y, sites, *_ = inputs.training_table(train, target, environment, drop, reading, declared)
 
         model = getattr(stablelearn, _CLASSIFIERS[method])()
         if "random_state" in model.get_params():

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stablelearn._cli.options import UNDECLARED, Declared, Reading, typed_names
 from stablelearn._cli.training import Choice, Training, in_memory
+from stablelearn._core.types import Estimator, Table
 from stablelearn._files.parquet import parquet_files
 from stablelearn._files.reading import read_sample
 from stablelearn._files.request import Request
@@ -22,11 +22,11 @@ def is_image_folder(path: Path) -> bool:
     return path.is_dir() and not parquet_files(path)
 
 
-def takes_images(model: Any) -> bool:
+def takes_images(model: Estimator) -> bool:
     return hasattr(model, "words_")
 
 
-def stable_classifier(model: Any, path: Path, purpose: str) -> Any:
+def stable_classifier(model: Estimator, path: Path, purpose: str) -> Estimator:
     """The `StableClassifier` in a loaded model, which is the only kind that can judge new rows."""
     classifier = model.classifier_ if takes_images(model) else model
     if not hasattr(classifier, "adapt"):
@@ -42,8 +42,11 @@ def training_table(
     drop: Sequence[str],
     reading: Reading,
     declared: Declared = UNDECLARED,
+    *,
+    weight: str | None = None,
+    group: str | None = None,
 ) -> Training:
-    return in_memory(path, Choice(target, environment, drop, declared), reading)
+    return in_memory(path, Choice(target, environment, drop, declared, weight, group), reading)
 
 
 def request_for(schema: Schema, reading: Reading, keep: Sequence[str] = ()) -> Request:
@@ -81,7 +84,7 @@ def image_table(path: Path) -> pd.DataFrame:
     return read_image_folder(path)
 
 
-def rows_to_judge(model: Any, path: Path, reading: Reading) -> tuple[Any, int]:
+def rows_to_judge(model: Estimator, path: Path, reading: Reading) -> tuple[Table, int]:
     """The batch that `check` and `adapt` look at, and how many rows it stands for."""
     if takes_images(model):
         paths = image_table(path)["path"]

@@ -4,17 +4,20 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from stablelearn._cli.options import Declared, Reading, named_columns, typed_names
 from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.types import Table, Vector
 from stablelearn._files.labels import count_cells, relabel, spell_labels, spell_sites
 from stablelearn._files.reading import read_whole, refuse_namesakes
 from stablelearn._files.request import Request
-from stablelearn._tables.columns import CATEGORY, NUMBER, place
+from stablelearn._tables.columns import CATEGORY, NUMBER, Column, place
 from stablelearn._tables.declaring import declare
 from stablelearn._tables.names import find_column
 
@@ -26,9 +29,11 @@ Counts = tuple[int, list[Counter[Hashable]]]
 
 
 class Training(NamedTuple):
-    X: Any
-    y: Any
-    environment: Any
+    X: Table
+    y: Vector
+    environment: Vector = None
+    weight: Vector = None
+    groups: Vector = None
 
 
 class Choice(NamedTuple):
@@ -38,12 +43,14 @@ class Choice(NamedTuple):
     environment: str | None
     drop: Sequence[str]
     declared: Declared
+    weight: str | None = None
+    group: str | None = None
 
     def request(self, reading: Reading) -> Request:
-        labels = [name for name in (self.target, self.environment) if name is not None]
+        labels = [name for name in (self.target, self.environment, self.group) if name is not None]
         return Request(
             verbatim=[*labels, *typed_names(self.declared.category)],
-            needed=typed_names(self.declared.number),
+            needed=[*typed_names(self.declared.number), self.weight or ""],
             **vars(reading),
         )
 
@@ -70,6 +77,8 @@ class _Plan:
     features: list[str]
     label: str
     site: str | None
+    weight: str | None
+    group: str | None
     categories: list[str]
     numbers: list[str]
     labels: dict[Hashable, object]
@@ -87,6 +96,10 @@ class _Plan:
         prepared[self.label] = y.to_numpy(dtype=pd.Series(self.labels.values()).to_numpy().dtype)
         if self.site is not None:
             prepared[self.site] = relabel(table[self.site], self.sites).infer_objects().to_numpy()
+        if self.weight is not None:
+            prepared[self.weight] = _weights(table[self.weight])
+        if self.group not in (None, self.site):
+            prepared[self.group] = table[self.group].array
         return prepared
 
     def _missing_label(self, cells: pd.Series, row: int) -> str:
@@ -97,24 +110,39 @@ class _Plan:
             "such rows out with --skip-unlabelled."
         ) + (f" If {cell!r} is a class, name the target in --category." if cell else "")
 
-    def split(self, table: Any) -> Training:
-        return Training(
-            table[self.features], table[self.label], None if self.site is None else table[self.site]
+    def split(self, table: Table) -> Training:
+        others = (self.label, self.site, self.weight, self.group)
+        return Training(table[self.features], *(None if name is None else table[name] for name in others))
+
+
+def _weights(cells: pd.Series) -> np.ndarray:
+    weights = Column(NUMBER).encode(cells)
+    if (is_wrong := ~np.isfinite(weights) | (weights < 0)).any():
+        where = place(cells.index, int(is_wrong.argmax()))
+        raise ValueError(
+            f"The weight {cells.name!r} must be a number of 0 or more, but in {where} it is not."
         )
+    return weights
 
 
 def _plan(names: list[str], choice: Choice, count: Callable[[list[str]], Iterable[Counts]]) -> _Plan:
     if choice.target is None:
         raise ValueError(f"Name the column to predict with --target, such as --target {names[-1]!r}.")
     label = names[find_column(names, choice.target)]
-    site = None if choice.environment is None else names[find_column(names, choice.environment)]
-    if site == label:
-        raise ValueError(f"{label!r} cannot be both the target and the environment.")
+    site, weight, group = (
+        None if name is None else names[find_column(names, name)]
+        for name in (choice.environment, choice.weight, choice.group)
+    )
+    # Rows may be grouped by their environment. No other column can serve twice.
+    jobs = {"target": label, "environment": site, "weight": weight, "group": None if group == site else group}
+    for (job, name), (other_job, other) in combinations(jobs.items(), 2):
+        if name is not None and name == other:
+            raise ValueError(f"{name!r} cannot be both the {job} and the {other_job}.")
     outcomes = [label] if site is None else [label, site]
-    unused = {*outcomes, *named_columns(names, choice.drop)}
+    unused = {label, site, weight, group, *named_columns(names, choice.drop)}
     if not (features := [name for name in names if name not in unused]):
         raise ValueError(f"No column is left to predict {label!r} from.")
-    refuse_namesakes(names, [*outcomes, *features])
+    refuse_namesakes(names, features)
     categories, numbers = (
         named_columns(names, typed) for typed in (choice.declared.category, choice.declared.number)
     )
@@ -137,6 +165,8 @@ def _plan(names: list[str], choice: Choice, count: Callable[[list[str]], Iterabl
         features=features,
         label=label,
         site=site,
+        weight=weight,
+        group=group,
         categories=[name for name in categories if name not in unused],
         numbers=[name for name in numbers if name not in unused],
         labels=labels,
