@@ -35,7 +35,7 @@ class Encoded(TableClassifier):
 
     def fit(self, X: Any, y: Any) -> "Encoded":
         rows = self._training_set(X, y).rows.whole
-        self.design_ = Design.fit(rows, self.schema_.n_levels, self.schema_.used)
+        self.design_ = Design.of(rows, self.schema_)
         self.estimator_ = clone(self.estimator).fit(self.design_.transform(rows.X), rows.y)
         return self
 

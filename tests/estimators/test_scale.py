@@ -46,7 +46,7 @@ def test_starting_from_a_sample_reaches_the_same_model(monkeypatch, model):
     X, y = table(n_classes=3)
     y[np.setdiff1d(np.arange(600), blocks.sample_positions(600, 50))[:2]] = 3
     expected = model(tol=1e-5).fit(X, y).predict_proba(X)
-    monkeypatch.setattr("stablelearn._estimators.linear.START_ROWS", 50)
+    monkeypatch.setattr("stablelearn._learners.standardized.START_ROWS", 50)
     assert_allclose(model(tol=1e-5).fit(X, y).predict_proba(X), expected, atol=1e-5)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from stablelearn._balancing.treatments import Treatments, unpack
-from stablelearn._core.arrays import beside, cast, namespace, sum_by_class
+from stablelearn._core.arrays import beside, cast, namespace, reciprocal, sum_by_class
 from stablelearn._core.blocks import Block, Parts, Rows
 from stablelearn._core.types import Array, DType, Matrix
 from stablelearn._tables.design import Design
@@ -27,6 +27,8 @@ from stablelearn._tables.target import Target
 VARIANCE_FLOOR = 0.01
 # Products are in float32 when a pass takes more multiplications than this, and the tolerance allows it.
 DOUBLE_WORK, SINGLE_TOL = 10**7, 1e-4
+# Treatments whose correlation is this near to 1 are the same, but for the rounding of float32.
+TWIN_TOL = 1e-5
 
 
 def weighted_products(Z: Matrix, weights: Array) -> Array:
@@ -121,7 +123,16 @@ class TreatedRows:
 
     @cached_property
     def paired(self) -> np.ndarray:
-        return self.treatments.source[:, None] != self.treatments.source
+        """Which treatments confound each other: those of different columns, unless one copies the other."""
+        columns, source = np.unique(self.treatments.source, return_inverse=True)
+        _, cross = covariance(self.moments)
+        inverse = reciprocal(np.sqrt(np.maximum(cross.diagonal(), 0)))
+        is_twin = abs(cross) * inverse * inverse[:, None] > 1 - TWIN_TOL
+        member = sparse.csr_array(source[:, None] == np.arange(len(columns)), dtype=float)
+        has_twin_in = is_twin @ member > 0
+        all_have_twins = member.T @ ~has_twin_in == 0
+        is_same = (all_have_twins & all_have_twins.T) | np.eye(len(columns), dtype=bool)
+        return ~is_same[np.ix_(source, source)]
 
     @cached_property
     def _floor(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from stablelearn._core.arrays import beside, cast, class_indicators, namespace, 
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._core.rearrange import take_columns
 from stablelearn._core.types import DType, Matrix
+from stablelearn._tables.calendar import NO_CYCLE, with_phases
 from stablelearn._tables.design import GAP, VALUE, Design
 from stablelearn._tables.target import Target
 
@@ -27,7 +28,8 @@ PROBES = 64
 class Treatments:
     """Treatment j is `low[j] <= x <= high[j]`, or a gap where `low[j]` is NaN, for x in column `source[j]`.
 
-    A number has one or two tails as treatments, a 0/1 column its rarer value, and a category each level.
+    Where `cycle[j]` is set, x is that date's phase. A number has one or two tails as treatments, a 0/1
+    column its rarer value, and a category each level.
     `share` is each one's share of the sampled rows. `n_screened` were dropped to keep within MAX_TREATMENTS.
     """
 
@@ -35,6 +37,7 @@ class Treatments:
     low: np.ndarray
     high: np.ndarray
     share: np.ndarray
+    cycle: np.ndarray
     n_screened: int = 0
 
     @classmethod
@@ -47,7 +50,13 @@ class Treatments:
         codes = np.where(design.level == GAP, np.nan, design.level)[marks]
         source = np.r_[numbers.source, design.source[marks]]
         share = np.r_[numbers.share, design.center[marks]]
-        treatments = cls(source, np.r_[numbers.low, codes], np.r_[numbers.high, codes], share)
+        treatments = cls(
+            source,
+            np.r_[numbers.low, codes],
+            np.r_[numbers.high, codes],
+            share,
+            np.r_[numbers.cycle, design.cycle[marks]],
+        )
         if not keep_rare:
             variance = share * (1 - share)
             treatments = treatments.subset(variance > RARE_VARIANCE * variance.max(initial=0))
@@ -68,6 +77,7 @@ class Treatments:
             Z = sparse.csr_array((marked, values.indices.copy(), values.indptr.copy()), values.shape)
             Z.eliminate_zeros()
             return Z
+        values = with_phases(values, self.cycle)
         Z = (beside(self.low, X) <= values) & (values <= beside(self.high, X))
         if (marks_gap := np.isnan(self.low)).any():
             Z = Z | (namespace(X).isnan(values) & beside(marks_gap, X))
@@ -87,7 +97,12 @@ class Treatments:
 
     def subset(self, kept: np.ndarray) -> Self:
         return type(self)(
-            self.source[kept], self.low[kept], self.high[kept], self.share[kept], self.n_screened
+            self.source[kept],
+            self.low[kept],
+            self.high[kept],
+            self.share[kept],
+            self.cycle[kept],
+            self.n_screened,
         )
 
     def _relevance(self, sample: Block) -> np.ndarray:
@@ -130,7 +145,11 @@ def _split_numbers(sample: Block, source: np.ndarray, mean: np.ndarray) -> Treat
     lower = np.where(below + above > 0, lower_merit > upper_merit + 1e-12, mean <= top)
     unbounded = np.full(len(source), np.inf)
     tails = Treatments(
-        np.r_[source, source], np.r_[-unbounded, -bottom], np.r_[top, unbounded], np.r_[below, above]
+        np.r_[source, source],
+        np.r_[-unbounded, -bottom],
+        np.r_[top, unbounded],
+        np.r_[below, above],
+        np.full(2 * len(source), NO_CYCLE),
     )
     return tails.subset(np.r_[both | lower, both | ~lower])
 

@@ -127,13 +127,15 @@ def _score_batches(
 def _score_rows(
     model: Any, keep: Sequence[str], options: dict[str, Any], rows: "DataFrame"
 ) -> tuple["DataFrame", "Tally"]:
+    from stablelearn._tables.outliers import collecting_wild_values
     from stablelearn._tables.tally import Tally
 
     kept = _kept(rows, keep)
     if not model.schema_.by_name:
         # A model fitted on an array knows its columns by position alone.
         rows = rows.drop(columns=kept.columns)
-    return _scores(model, rows, kept, options), Tally.of(model.schema_, rows)
+    with collecting_wild_values() as wild:
+        return _scores(model, rows, kept, options), Tally.of(model.schema_, rows, wild)
 
 
 def _kept(rows: "DataFrame", keep: Sequence[str]) -> "DataFrame":

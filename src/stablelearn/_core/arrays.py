@@ -33,9 +33,18 @@ def namespace(X: Matrix) -> ModuleType:
     return array_namespace(X)
 
 
+def detached(X: Table) -> Table:
+    """A device array without its gradient, and in a type that NumPy has; anything else as it is."""
+    if not on_device(X):
+        return X
+    X, xp = X.detach() if hasattr(X, "detach") else X, namespace(X)
+    is_short = xp.isdtype(X.dtype, "real floating") and X.dtype not in (xp.float32, xp.float64)
+    return cast(X, np.float32) if is_short else X
+
+
 def to_host(X: Table) -> Table:
     """A device array copied to NumPy; anything else as it is."""
-    return np.from_dlpack(X, device="cpu") if on_device(X) else X
+    return np.from_dlpack(detached(X), device="cpu") if on_device(X) else X
 
 
 def beside(values: ArrayLike, X: Matrix, dtype: DType | None = None) -> Array:

@@ -6,16 +6,18 @@ from typing import ClassVar, cast
 
 import narwhals.dependencies as frames
 import numpy as np
+from pandas.api.types import is_numeric_dtype
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from stablelearn._core.arrays import is_dask
+from stablelearn._core.arrays import is_dask, to_host
 from stablelearn._core.blocks import row_slices
 from stablelearn._core.rearrange import stack, take_rows
 from stablelearn._core.types import Array, Matrix, Table, Vector
-from stablelearn._tables.inputs import as_table, encode
-from stablelearn._tables.target import Classes
+from stablelearn._tables.inputs import as_table, check_weights, encode
+from stablelearn._tables.outliers import tame
+from stablelearn._tables.target import Classes, as_labels
 from stablelearn._tables.training import TrainingSet, training_set
 
 # Prediction makes several light passes over a block, which pays best if the block fits the nearer caches.
@@ -81,7 +83,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             from stablelearn._tables.partitioned import map_partitions
 
             return map_partitions(X, partial(self._map_rows, compute=compute, absent_ok=absent_ok))
-        encoded = self._encode(X, absent_ok)
+        encoded = tame(self._encode(X, absent_ok), self.schema_)
         runs = list(row_slices(encoded, self._expanded_width(), PREDICTION_GROWTH))
         if len(runs) <= 1:
             return compute(encoded)
@@ -101,6 +103,22 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Table) -> np.ndarray:
         """Each row's most probable class."""
         return self._map_rows(X, lambda encoded: self.target_.decode(self._probabilities(encoded)))
+
+    def score(self, X: Table, y: Vector, sample_weight: Vector = None) -> float:
+        """The weighted share of rows whose class `predict` gets right."""
+        predicted = self.predict(X)
+        if is_dask(X):
+            from stablelearn._tables.partitioned import computed_vectors
+
+            predicted, y, sample_weight = computed_vectors(predicted, y, sample_weight)
+        labels, predicted = as_labels(y), to_host(predicted)
+        check_consistent_length(labels, predicted)
+        if (
+            is_numeric_dtype(labels) != is_numeric_dtype(predicted)
+            and not np.isin(labels, self.classes_).any()
+        ):
+            raise ValueError(f"y holds none of the classes {self.classes_.tolist()}.")
+        return float(np.average(labels == predicted, weights=check_weights(sample_weight, len(labels))))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._last_fitted)

@@ -11,6 +11,7 @@ from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number_or_auto
 from stablelearn._core.types import Table, Vector
 from stablelearn._estimators.linear import LinearClassifier, Penalty
+from stablelearn._learners.standardized import StandardizedModel
 
 
 class CRLRClassifier(LinearClassifier):
@@ -114,14 +115,15 @@ class CRLRClassifier(LinearClassifier):
         total = check_number_or_auto("sum_penalty", self.sum_penalty, positive=True)
         check_stopping(self.max_iter, self.tol)
 
-        rows = self._training_set(X, y, sample_weight).rows
-        parts, treated = self._prepare(rows, keep_rare=balance is not None, tol=self.tol)
+        training = self._training_set(X, y, sample_weight)
+        model, rows = StandardizedModel.of(training, self.fit_intercept), training.rows
+        parts, treated = self._treated_rows(model, rows, keep_rare=balance is not None, tol=self.tol)
         penalties = choose_penalties(treated, balance, weight, total, self.keep_class_shares)
         solver = WeightSolver(treated, penalties)
-        regression = self._regression(rows, parts, treated.n_rows, l1, l2, self.fit_intercept)
+        regression = model.problem(rows, parts, treated.n_rows, l1, l2)
         solution = alternate(solver, regression, self.max_iter, self.tol)
 
-        self._record(solution.coef)
+        self._record(model, solution.coef)
         self.sample_weight_ = rows.join(solver.weights())
         self.balance_ = Balance.of(solver, self.schema_.index, self.classes_, solution.converged)
         self.objective_, self.n_iter_ = solution.objective, solver.n_iter

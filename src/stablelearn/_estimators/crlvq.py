@@ -17,9 +17,10 @@ from stablelearn._core.parameters import check_number, check_number_or_auto, dra
 from stablelearn._core.types import Matrix, Table, Vector
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._prototypes.learner import MOST_SPARSE_AXES, PrototypeModel, Settings, begin, extend, train
+from stablelearn._tables.calendar import NO_CYCLE
 from stablelearn._tables.design import VALUE
 from stablelearn._tables.inputs import as_table
-from stablelearn._tables.target import encode_classes
+from stablelearn._tables.target import Classes, as_labels
 from stablelearn._tables.training import training_set
 
 
@@ -47,8 +48,8 @@ class CRLVQClassifier(TableClassifier):
         The paper's eta. 0 is LVQ1. With a number, all relevances start equal. "auto" follows the number of
         rows, epochs and columns and, with `standardize`, starts from relevances fitted by least squares.
     epochs : int or "auto", default="auto"
-        Passes over all rows. "auto" takes the class means from all rows, then runs 20 short epochs, of 500
-        to 2,500 rows drawn from a sample of at most 50,000.
+        Passes over all rows; 0 keeps the starting prototypes. "auto" takes the class means from all rows,
+        then runs 20 short epochs, of 500 to 2,500 rows drawn from a sample of at most 50,000.
     warmup_epochs : int or "auto", default="auto"
         How many of the epochs move prototypes only. "auto" is a fifth of them, and none in `partial_fit`.
     standardize : bool, default=True
@@ -146,7 +147,7 @@ class CRLVQClassifier(TableClassifier):
         sample_weight : array-like of shape (n_samples,), optional
         """
         if not hasattr(self, "model_"):
-            target = None if classes is None else encode_classes(list(classes))[0]
+            target = None if classes is None else Classes.of(as_labels(list(classes)), declared=True)
             rows = self._training_set(X, y, sample_weight, target=target).rows
             model, _ = self._begin(rows, self._settings())
             model = replace(model, totals=np.zeros(len(self.classes_)))
@@ -181,6 +182,7 @@ class CRLVQClassifier(TableClassifier):
         design = self.model_.design
         values = self.model_.codebook.prototypes / design.inverse_scale + design.center
         table = np.zeros((len(values), self.n_features_in_))
+        design, values = design.take(design.cycle == NO_CYCLE), values[:, design.cycle == NO_CYCLE]
         table[:, design.source[design.level == VALUE]] = values[:, design.level == VALUE]
         for column in np.unique(design.source[design.level >= 0]):
             axes = (design.source == column) & (design.level >= 0)
@@ -200,9 +202,9 @@ class CRLVQClassifier(TableClassifier):
         if self.initial_prototypes is not None:
             table, labels = self.initial_prototypes
             check_consistent_length(table, labels)
-            codes = np.array([self._code("initial_prototypes", label) for label in labels])
+            codes = self._codes("initial_prototypes", list(labels))
             table = table if hasattr(table, "shape") else np.asarray(table)
-            given = Block(self.schema_.encode(table), codes, np.ones(len(codes)))
+            given = Block(self.schema_.encode(table), codes, np.ones(len(codes))).take(codes >= 0)
         model, sample = begin(rows, self.schema_, settings, given)
         if model.n_screened_out:
             warnings.warn(
@@ -217,7 +219,7 @@ class CRLVQClassifier(TableClassifier):
         check_number("alpha", self.alpha)
         check_number_or_auto("prototype_rate", self.prototype_rate)
         check_number_or_auto("relevance_rate", self.relevance_rate)
-        check_number_or_auto("epochs", self.epochs, 1, whole=True)
+        check_number_or_auto("epochs", self.epochs, whole=True)
         check_number_or_auto("warmup_epochs", self.warmup_epochs, whole=True)
         class_weight = None
         if self.class_weight != "balanced":
@@ -240,17 +242,19 @@ class CRLVQClassifier(TableClassifier):
         )
 
     def _by_class(self, name: str, setting: object, **bounds: Any) -> np.ndarray:
-        values = np.ones(len(self.classes_))
         given = setting if isinstance(setting, Mapping) else dict.fromkeys(self.classes_, setting)
-        for label, value in given.items():
-            values[self._code(name, label)] = check_number(name, value, **bounds)
-        return values
+        # The last place takes the values of absent classes.
+        values = np.ones(len(self.classes_) + 1)
+        values[self._codes(name, list(given))] = [check_number(name, v, **bounds) for v in given.values()]
+        return values[:-1]
 
-    def _code(self, name: str, label: Hashable) -> int:
+    def _codes(self, name: str, labels: list[Hashable]) -> np.ndarray:
+        """Each label's class, or -1. A fold or a batch may lack a class, but naming none is a mistake."""
         classes = self.classes_.tolist()
-        if label not in classes:
-            raise ValueError(f"{name} names the class {label!r}, but the classes are {classes}.")
-        return classes.index(label)
+        codes = np.array([classes.index(label) if label in classes else -1 for label in labels], dtype=int)
+        if labels and (codes < 0).all():
+            raise ValueError(f"{name} names the class {labels[0]!r}, but the classes are {classes}.")
+        return codes
 
 
 def relevance_path(

@@ -5,13 +5,15 @@ from typing import Self
 import lightgbm
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import check_random_state
 
+from stablelearn._core.parameters import draw_seed
 from stablelearn._core.threads import fork_safe_openmp, one_blas_thread
 from stablelearn._core.types import Matrix, Seed, Table, Vector
 from stablelearn._estimators.base import TableClassifier
+from stablelearn._learners.long_categories import indicator_counts, telling_categories
 from stablelearn._learners.trees import Trees, shared_settings
 from stablelearn._tables.design import Design
+from stablelearn._tables.splits import hold_out
 
 MAX_TREES, PATIENCE, VALIDATION_SHARE = 400, 15, 0.15
 # With fewer rows than this to validate on, the stopping point is noise, so the tree count is fixed.
@@ -26,16 +28,17 @@ class PlainLogistic(TableClassifier):
     def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
         """Fit to a raw table `X` and its labels `y`."""
         rows = self._training_set(X, y, sample_weight).rows.whole
-        self.design_ = Design.fit(rows, self.schema_.n_levels, self.schema_.used)
-        Z = self.design_.transform(rows.X, np.float64)
+        is_long = telling_categories(rows, self.schema_.n_levels, self.target_)
+        self.design_ = design = Design.of(rows, self.schema_, indicator_counts(is_long, self.target_))
+        Z = design.sparse_transform(rows.X) if is_long.any() else design.transform(rows.X, np.float64)
         with one_blas_thread():
             fitted = LogisticRegression(max_iter=1000).fit(Z, rows.y, sample_weight=rows.weight)
-        self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
+        self.coef_ = fitted.coef_
+        self.intercept_ = fitted.intercept_ + is_long.any() * (fitted.coef_ @ design.indicator_means)
         return self
 
     def _probabilities(self, encoded: Matrix) -> np.ndarray:
-        margins = self.design_.transform(encoded, np.float64) @ self.coef_.T + self.intercept_
-        return self.target_.loss.inverse_link(margins.T)
+        return self.target_.loss.inverse_link((self.design_.margins(encoded, self.coef_) + self.intercept_).T)
 
 
 class PlainBoosting(TableClassifier):
@@ -55,7 +58,7 @@ class PlainBoosting(TableClassifier):
     @fork_safe_openmp()
     def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
         """Fit to a raw table `X` and its labels `y`."""
-        rows = self._training_set(X, y, sample_weight).rows.whole
+        rows = self._training_set(X, y, sample_weight).distinct().rows.whole
         settings = shared_settings(self.target_.loss) | {"num_leaves": 15}
         settings["min_data_in_leaf"] = int(np.clip(len(rows.y) // 10, 1, 20))
         used = np.flatnonzero(self.schema_.used)
@@ -67,9 +70,8 @@ class PlainBoosting(TableClassifier):
                 self._used_columns(part.X), part.y, reference, part.weight, categorical_feature=categories
             )
 
-        held = check_random_state(self.random_state).random_sample(len(rows.y)) < VALIDATION_SHARE
-        # A class that only the validation rows hold could never be predicted.
-        held[np.unique(rows.y, return_index=True)[1]] = False
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        held = hold_out(self.target_.strata(rows.y), VALIDATION_SHARE, rng)
         if held.sum() < MIN_VALIDATION_ROWS:
             booster = lightgbm.train(settings, dataset(np.ones_like(held)), FIXED_TREES)
         else:

@@ -12,7 +12,8 @@ from stablelearn._balancing.weights import check_stopping, warn_unless_converged
 from stablelearn._core.arrays import reciprocal
 from stablelearn._core.parameters import check_number
 from stablelearn._core.types import Table, Vector
-from stablelearn._estimators.linear import LinearClassifier, Penalty, row_shares
+from stablelearn._estimators.linear import LinearClassifier, Penalty
+from stablelearn._learners.standardized import StandardizedModel, row_shares
 
 
 class TwoStepClassifier(LinearClassifier):
@@ -90,18 +91,19 @@ class TwoStepClassifier(LinearClassifier):
         l1, l2 = self._elastic_net()
         check_stopping(self.max_iter, self.tol)
 
-        rows = self._training_set(X, y, sample_weight).rows
-        parts, treated = self._prepare(rows, keep_rare=True, tol=self.tol)
-        design, treatments = self.design_, treated.treatments
+        training = self._training_set(X, y, sample_weight)
+        model, rows = StandardizedModel.of(training), training.rows
+        parts, treated = self._treated_rows(model, rows, keep_rare=True, tol=self.tol)
+        design, treatments = model.design, treated.treatments
         effects = estimate_effects(treated, self.max_iter, self.tol)
         self.effects_ = self._select(effects, treatments.source)
 
         selected = self.effects_["selected"].to_numpy()[design.source]
-        self.design_ = replace(design, inverse_scale=design.inverse_scale * selected)
-        regression = self._regression(rows, parts, treated.n_rows, l1, l2, intercept=True)
+        model = replace(model, design=replace(design, inverse_scale=design.inverse_scale * selected))
+        regression = model.problem(rows, parts, treated.n_rows, l1, l2)
         weights = parts.map(row_shares, treated.total_weight)
         coef, fitted = regression.solve(weights, None, self.max_iter, self.tol)
-        self._record(coef)
+        self._record(model, coef)
         self.n_iter_, self.n_screened_ = effects.n_iter, treatments.n_screened
         warn_unless_converged(effects.converged and fitted, self.max_iter)
         return self
@@ -111,7 +113,9 @@ class TwoStepClassifier(LinearClassifier):
         tests = pd.DataFrame({"effect": abs(effects.effect).max(axis=0), "z": scores.max(axis=0)})
         by_column = tests.groupby(source)
         table = tests.loc[by_column["z"].idxmax()].set_axis(by_column.size().index)
-        table["p_value"] = np.minimum(2 * ndtr(-table["z"]) * by_column.size() * self._n_outputs, 1)
+        table["p_value"] = np.minimum(
+            2 * ndtr(-table["z"]) * by_column.size() * self.target_.loss.n_outputs, 1
+        )
         rank = table.sort_values(["p_value", "z"], ascending=[True, False]).index[: self.max_features]
         kept = rank[
             (table.loc[rank, "p_value"] <= self.significance).to_numpy() | (np.arange(len(rank)) == 0)

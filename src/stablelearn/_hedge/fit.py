@@ -9,15 +9,12 @@ from stablelearn._core.types import ColumnNames, Estimator
 from stablelearn._hedge.mixture import Hedge, fit_hedge
 from stablelearn._learners import Fitter
 from stablelearn._learners.blend import fit_blend
-from stablelearn._learners.custom import fit_own
+from stablelearn._learners.custom import fit_own, require_weight_support
 from stablelearn._roles.environments import environment_codes
 from stablelearn._roles.findings import Findings, investigate
 from stablelearn._roles.table import role_table
 from stablelearn._tables.names import find_columns
 from stablelearn._tables.training import TrainingSet
-
-# The learners see at most this many rows, and this many cells of a dense table. Roles come from every row.
-LEARNING_ROWS, LEARNING_CELLS, LEAST_LEARNING_ROWS = 1_000_000, 25_000_000, 20_000
 
 
 class StableFit(NamedTuple):
@@ -30,10 +27,11 @@ def fit_stable(
     training: TrainingSet, estimator: Estimator | None, stable: ColumnNames, unstable: ColumnNames, seed: int
 ) -> StableFit:
     """The arguments are those of `StableClassifier`."""
-    schema, target, rows, _ = training
+    if estimator is not None:
+        require_weight_support(estimator, training.rows.sample(training.learning_size).weight)
+    schema, target, rows, _ = training = training.distinct()
     found = investigate(training, stable, unstable, seed)
-    size = LEARNING_ROWS if rows.is_sparse else min(LEARNING_ROWS, LEARNING_CELLS // len(schema.names))
-    size = max(size, LEAST_LEARNING_ROWS)
+    size = training.learning_size
     sample, at = target.learnable_rows(rows.sample(size))
     sites = training.sample_environment(size)
     codes = None if sites is None else environment_codes(sites)[at]

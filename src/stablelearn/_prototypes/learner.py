@@ -89,7 +89,7 @@ def begin(
     layout = _sample(rows, min(len(schema.names), MOST_SPARSE_AXES))
     n_wide = int(np.count_nonzero(schema.used & (schema.n_levels > MAX_INDICATORS)))
     indicators = max(MAX_INDICATORS, WIDE_CATEGORY_AXES // max(n_wide, 1))
-    design = Design.fit(layout, schema.n_levels, schema.used, indicators)
+    design = Design.of(layout, schema, indicators)
     # Unscaled, a rare gap's indicator would have almost no variance, and so would take all the relevance.
     design = design.take((design.inverse_scale > 0) & ((design.level != GAP) | settings.standardize))
     sums = ClassSums(*rows.sum(class_sums, design, n_classes))

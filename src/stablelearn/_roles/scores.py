@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from stablelearn._core.arrays import reciprocal, to_dense
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._tables.design import GAP, VALUE, Design
+from stablelearn._tables.quantiles import anonymous_order_statistics
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.target import Target
 
@@ -66,11 +67,11 @@ def _dense(encoded: Any, columns: np.ndarray) -> np.ndarray:
 def _normal_curve(values: np.ndarray) -> np.ndarray | None:
     """Knots (values above, normal scores below) of a column with more than two values."""
     ranked = np.sort(values[~np.isnan(values)])
-    if not ranked.size:
+    if np.count_nonzero(np.diff(ranked)) < 2:
         return None
     # Taken from both ends alike, so that negating a column negates its scores.
     low = (np.linspace(0, 1, KNOTS // 2) ** 2 * (len(ranked) - 1) / 2).astype(int)
-    knots = np.unique(ranked[np.r_[low, -1 - low]])
+    knots = np.unique(anonymous_order_statistics(ranked, np.r_[low, -1 - low]))
     middle_rank = (ranked.searchsorted(knots, "left") + ranked.searchsorted(knots, "right")) / 2
     return np.array([knots, ndtri(middle_rank / len(ranked))]) if len(knots) > 2 else None
 

@@ -62,7 +62,7 @@ def discover_roles(
     ['Genetics', 'Smoking']
     """
     X, environment = split_environment(X, environment)
-    training = training_set(X, y, sample_weight, environment)
+    training = training_set(X, y, sample_weight, environment).distinct()
     return role_table(investigate(training, stable, unstable, draw_seed(random_state)), training.schema)
 
 

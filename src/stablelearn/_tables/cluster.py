@@ -39,16 +39,23 @@ def _add(*sums: tuple) -> tuple:
     return add_up(sums)
 
 
-def fetch_rows(partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray, take: Callable) -> list:
+def select_rows(
+    partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray, take: Callable
+) -> list:
     """`take(partition, its own positions)` of each partition that holds any of the sorted `positions`."""
     ends = np.cumsum(lengths)
     wanted = np.split(positions, np.searchsorted(positions, ends[:-1]))
-    pieces = [
+    return [
         delayed(take)(partition, rows - start)
         for partition, rows, start in zip(partitions, wanted, ends - lengths, strict=True)
         if len(rows)
     ]
-    return list(dask.compute(*pieces))
+
+
+def fetch_rows(
+    partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray, take: Callable
+) -> tuple:
+    return dask.compute(*select_rows(partitions, lengths, positions, take))
 
 
 def fetch_block(partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray) -> Block:

@@ -28,7 +28,8 @@ from stablelearn._tables.notation import DATE_ORDER, DECIMAL, PROVEN, RIVAL_TRUT
 
 NUMBER, FLAG, DATE, TIME, BOOLEAN, CATEGORY = "number", "flag", "date", "time", "boolean", "category"
 ID, CONSTANT, ALL_GAPS, FREE_TEXT, NESTED = "id", "constant", "all gaps", "free text", "nested values"
-LEFT_OUT = frozenset({ID, CONSTANT, ALL_GAPS, FREE_TEXT, NESTED})
+RARE_LEVELS = "rare levels"
+LEFT_OUT = frozenset({ID, CONSTANT, ALL_GAPS, FREE_TEXT, NESTED, RARE_LEVELS})
 
 _SETTLE_NUMBER = "may have a decimal mark or a thousands separator. Say which with --decimal point or comma"
 _SETTLE_DATE = "may be day-first or month-first. Say which with --date-order, or write dates as 2024-01-31"

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import narwhals.dependencies as frames
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from stablelearn._core.arrays import beside, cast, is_dask, namespace, on_device, to_host
+from stablelearn._core.arrays import beside, cast, detached, is_dask, namespace, on_device, to_host
 from stablelearn._core.types import Array, Matrix, Table, Vector
 from stablelearn._tables.schema import Schema
 
@@ -22,6 +23,9 @@ def as_table(X: Table, keep_device: bool = False) -> Table:
         raise ValueError("This needs a table in memory. Call .collect() on the LazyFrame.")
     if isinstance(X, Mapping) and not sparse.issparse(X):
         raise ValueError("X is a mapping, not a table. For one row, pass pandas.DataFrame([row]).")
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        return pd.DataFrame(list(X))
+    X = detached(X)
     if frames.is_into_dataframe(X) or (keep_device and on_device(X) and X.ndim == 2 and 0 not in X.shape):
         return X
     X = check_array(to_host(X), accept_sparse="csr", dtype=None, ensure_all_finite=False)

@@ -14,13 +14,15 @@ from scipy import sparse
 from stablelearn._core import limits
 from stablelearn._core.arrays import is_dask, to_host
 from stablelearn._core.blocks import Block, overview_size, sample_positions
-from stablelearn._core.rearrange import take_rows
+from stablelearn._core.rearrange import stack, take_rows
 from stablelearn._core.types import Array, Table, Vector
-from stablelearn._tables.cluster import ClusterRows, call_on_each, fetch_block
+from stablelearn._tables.cluster import ClusterRows, call_on_each, fetch_rows, select_rows
+from stablelearn._tables.inference import learn_schema
 from stablelearn._tables.inputs import as_table, as_weights, refuse_no_weight
+from stablelearn._tables.outliers import collecting_wild_values, tame
 from stablelearn._tables.repeats import row_hashes
 from stablelearn._tables.schema import Schema
-from stablelearn._tables.target import Classes, Target, as_labels, as_vector
+from stablelearn._tables.target import Classes, Target, as_labels, as_vector, is_categorical
 
 # Comparing this many evenly spaced rows shows whether a shuffle delivered its pieces in another order.
 PROBED_ROWS = 4096
@@ -38,13 +40,17 @@ def partitioned_set(
     _check_table(X)
     given = {"y": y, "sample_weight": sample_weight, "environment": environment}
     lazy = {name: _vector_partitions(values, name) for name, values in given.items() if values is not None}
-    tables, lengths, vectors = _compute_together(_partitions(X), lazy)
+    tables, lengths, vectors, table = _compute_together(X, lazy)
     starts = (np.cumsum(lengths) - lengths).tolist()
 
     encoded = call_on_each(partial(np.zeros, dtype=int), lengths.tolist())
     if y is not None:
         labels = call_on_each(as_labels, vectors["y"], starts)
-        target = target or Classes.of(np.concatenate(dask.compute(*call_on_each(_distinct, labels))))
+        if target is None:
+            found, counts = map(
+                np.concatenate, zip(*dask.compute(*call_on_each(_distinct, labels)), strict=True)
+            )
+            target = Classes.of(found, counts, is_categorical(y))
         encoded = list(dask.persist(*call_on_each(target.encode, labels)))
     assert target is not None
 
@@ -57,12 +63,19 @@ def partitioned_set(
 
     positions = sample_positions(int(lengths.sum()), overview_size(X.shape[1]))
     raw = [delayed(Block)(*parts) for parts in zip(tables, encoded, weights, strict=True)]
-    table, *others = fetch_block(raw, lengths, positions)
-    table = as_table(table)
-    schema = schema or Schema.infer(table)
-    overview = Block(schema.encode(table), *others)
+    others = [stack(fetch_rows(vector, lengths, positions, take_rows)) for vector in (encoded, weights)]
+    table = as_table(stack(table or fetch_rows(tables, lengths, positions, take_rows)))
+    schema = schema or learn_schema(table, others[0])[0]
+    overview = Block(tame(schema.encode(table), schema), *others)
     rows = ClusterRows(call_on_each(partial(_encode, schema), raw, starts), lengths, overview)
     return schema, target, rows, environment
+
+
+def computed_vectors(*vectors: Vector) -> list[Vector]:
+    """Vectors in memory, from one computation, so that their rows stay together. None stays None."""
+    lazy = [[] if values is None else _vector_partitions(values, "Each vector") for values in vectors]
+    pieces = iter(dask.compute(*chain(*lazy)))
+    return [np.concatenate(list(islice(pieces, len(parts)))) if parts else None for parts in lazy]
 
 
 def map_partitions(X: Table, compute: Callable[[Table], np.ndarray]) -> Vector:
@@ -105,22 +118,28 @@ def _vector_partitions(values: Vector, name: str) -> list[Delayed]:
 
 
 def _compute_together(
-    tables: list[Delayed], vectors: dict[str, list[Delayed]]
-) -> tuple[list[Delayed], Array, dict[str, list[Delayed]]]:
-    """The table's partitions that hold rows, their lengths, and each vector cut to those lengths.
+    X: Table, vectors: dict[str, list[Delayed]]
+) -> tuple[list[Delayed], Array, dict[str, list[Delayed]], tuple[Table, ...]]:
+    """The partitions that hold rows, their lengths, each vector cut to them, and maybe the overview's pieces.
 
     After a shuffle, each computation of a partition can give its rows in another order. So the workers keep
     the vectors, and the rows' hashes, from one joint computation. The table may be too large to keep, and
     whenever it is computed again, the hashes put its rows back in that order.
     """
-    held = iter(dask.persist(*call_on_each(_row_hashes, tables), *chain(*vectors.values())))
+    tables, pieces = _partitions(X), []
+    if isinstance(X, da.Array) and not np.isnan(X.shape[0]):
+        # Known lengths say where the overview's rows are, so this pass can take them too.
+        positions = sample_positions(X.shape[0], overview_size(X.shape[1]))
+        pieces = select_rows(tables, np.array(X.chunks[0]), positions, take_rows)
+    held = iter(dask.persist(*call_on_each(_row_hashes, tables), *chain(*vectors.values()), *pieces))
     hashes = list(islice(held, len(tables)))
     vectors = {name: list(islice(held, len(partitions))) for name, partitions in vectors.items()}
     lengths = _lengths(hashes)
     if not lengths.any():
         raise ValueError("The table has 0 rows; it needs some.")
     tables, lengths = list(compress(call_on_each(_in_order, tables, hashes), lengths)), lengths[lengths > 0]
-    return tables, lengths, {name: _aligned(parts, lengths, name) for name, parts in vectors.items()}
+    aligned = {name: _aligned(parts, lengths, name) for name, parts in vectors.items()}
+    return tables, lengths, aligned, dask.compute(*held)
 
 
 def _lengths(vectors: list[Delayed]) -> Array:
@@ -173,8 +192,9 @@ def _cut(start: int, length: int, *vectors: np.ndarray) -> np.ndarray:
     return (vectors[0] if len(vectors) == 1 else np.concatenate(vectors))[start : start + length]
 
 
-def _distinct(labels: np.ndarray) -> np.ndarray:
-    return pd.unique(labels)[: limits.CLASSES.most + 1]
+def _distinct(labels: Array) -> tuple[Array, Array]:
+    codes, found = pd.factorize(labels)
+    return found[: limits.CLASSES.most + 1], np.bincount(codes)[: limits.CLASSES.most + 1]
 
 
 def _interned(values: Array) -> Array:
@@ -185,7 +205,9 @@ def _interned(values: Array) -> Array:
 
 def _encode(schema: Schema, raw: Block, start: int) -> Block:
     try:
-        return raw._replace(X=schema.encode(as_table(raw.X)))
+        # The overview has warned already, and a partition is encoded on every pass.
+        with collecting_wild_values():
+            return raw._replace(X=tame(schema.encode(as_table(raw.X)), schema))
     except ValueError as error:
         raise ValueError(f"In the partition that follows row {start:,}: {error}") from None
 

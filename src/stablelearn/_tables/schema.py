@@ -1,9 +1,9 @@
 """What each column of the training table is. Inferred once, and stored in the model."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import sparse
 
 from stablelearn._core import limits
 from stablelearn._core.output import listing
+from stablelearn._core.types import Matrix, Table
 from stablelearn._tables.columns import (
     CONSTANT,
     DATE,
@@ -33,6 +34,14 @@ from stablelearn._tables.times import DAY_SECONDS
 _CHECKED_CELLS = 2**18
 
 
+class Dates(NamedTuple):
+    """About the first and the last of a column's dates or times in training, and the cycles between them."""
+
+    first: float
+    last: float
+    cycles: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Schema:
     """The columns of a table.
@@ -43,21 +52,30 @@ class Schema:
         The user's column names in input order; positions for an array.
     kinds : tuple of str
         "number", "flag" (a number from 0 to 1), "date", "time" (of day), "boolean" or "category"; or,
-        for a column that is left out, the reason: "id", "constant", "all gaps", "free text" or
-        "nested values".
+        for a column that is left out, the reason: "id", "constant", "all gaps", "free text",
+        "rare levels" or "nested values".
     details : dict of int to Column
         How to read each column whose kind does not say it all, by position.
     by_name : bool
         Whether the training table was a frame, so that new frames are matched by name.
+    bounds : ndarray of shape (2, n_columns), or None
+        The lowest and highest value of each column that is not wild.
+    dates : dict of int to Dates
+        What training covered of each date or time, by position.
+    rare_shares : dict of int to float
+        The share of training rows whose level was too rare to be kept, for each category that had any.
     """
 
     names: tuple[Hashable, ...]
     kinds: tuple[str, ...]
     details: dict[int, Column]
     by_name: bool
+    bounds: np.ndarray | None = field(default=None, compare=False)
+    dates: dict[int, Dates] = field(default_factory=dict)
+    rare_shares: dict[int, float] = field(default_factory=dict)
 
     @classmethod
-    def infer(cls, X: Any) -> Self:
+    def infer(cls, X: Table) -> Self:
         """The schema of a 2-D array, a sparse matrix, or a pandas or polars frame."""
         by_name = nw.dependencies.is_into_dataframe(X)
         if 0 in X.shape:
@@ -124,7 +142,7 @@ class Schema:
         """A column's levels as the user spelled them, in the order of their codes."""
         return self.details[position].levels if position in self.details else ()
 
-    def absent(self, X: Any) -> np.ndarray:
+    def absent(self, X: Table) -> np.ndarray:
         """Whether each column is needed, yet missing from a new table."""
         if not (self.by_name and nw.dependencies.is_into_dataframe(X)):
             return np.zeros(len(self.names), dtype=bool)
@@ -140,7 +158,7 @@ class Schema:
         for j in np.flatnonzero(self.used & (source >= 0)).tolist():
             yield j, frame.iloc[:, source[j]]
 
-    def encode(self, X: Any, absent_ok: bool | np.ndarray = False) -> Any:
+    def encode(self, X: Table, absent_ok: bool | np.ndarray = False) -> Matrix:
         """A float matrix with one column per name: numbers, days, or level codes, and NaN for a gap.
 
         Float arrays pass through without a copy, and sparse input stays sparse. Unused columns hold
@@ -213,7 +231,7 @@ class Schema:
             encoded[:, j] = self.column(j).encode(frame.iloc[:, source[j]])
         return encoded
 
-    def _encode_sparse(self, X: Any) -> Any:
+    def _encode_sparse(self, X: Matrix) -> Matrix:
         if not self._all_numeric:
             raise ValueError("The model was fitted on text or dates, which a sparse matrix cannot hold.")
         X = X.tocsr()
@@ -240,7 +258,7 @@ class Schema:
         return encoded
 
 
-def _as_frame(X: Any) -> pd.DataFrame:
+def _as_frame(X: Table) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
     if isinstance(X, np.ndarray):

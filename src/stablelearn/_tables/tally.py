@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stablelearn._core.output import listing
+from stablelearn._tables.outliers import describe_wild_values
 from stablelearn._tables.schema import Schema
 
 # A few new levels are normal. From this share of the rows, or this many, a column may have been recoded.
@@ -17,16 +18,20 @@ NOTABLE_SHARE, NOTABLE_ROWS = 0.05, 100
 
 @dataclass(frozen=True)
 class Tally:
-    """By column: the cells that hold a value, those that hold an unknown one, and an example of those."""
+    """By column: the cells that hold a value, those that hold an unknown one, and an example of those.
+
+    `wild` counts the values that prediction took for gaps.
+    """
 
     n_rows: int = 0
     filled: Counter[Hashable] = field(default_factory=Counter)
     unknown: Counter[Hashable] = field(default_factory=Counter)
     examples: dict[Hashable, str] = field(default_factory=dict)
+    wild: Counter[Hashable] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, schema: Schema, frame: pd.DataFrame) -> Self:
-        tally = cls(len(frame))
+    def of(cls, schema: Schema, frame: pd.DataFrame, wild: Counter[Hashable]) -> Self:
+        tally = cls(len(frame), wild=wild)
         for j, series in schema.columns_in(frame):
             name, column = schema.names[j], schema.column(j)
             is_filled, is_unknown = column.filled_and_unknown(series)
@@ -42,6 +47,7 @@ class Tally:
             self.filled + other.filled,
             self.unknown + other.unknown,
             other.examples | self.examples,
+            self.wild + other.wild,
         )
 
     def warnings(self, schema: Schema) -> Iterator[str]:
@@ -49,8 +55,13 @@ class Tally:
         needed = (name for name, used in zip(schema.names, schema.used, strict=True) if used)
         if self.n_rows and (empty := [name for name in needed if not self.filled[name]]):
             yield f"All {self.n_rows:,} rows have a gap in {listing(empty)}, which the model uses."
+        if self.wild:
+            yield describe_wild_values(self.wild, self.n_rows)
+        rare_shares = {schema.names[j]: share for j, share in schema.rare_shares.items()}
         for name, count in self.unknown.items():
-            if count >= min(NOTABLE_SHARE * self.n_rows, NOTABLE_ROWS):
+            # By Good and Turing's estimate, new levels are at most as common as training's rarest were.
+            expected = rare_shares.get(name, 0) * self.n_rows
+            if count - expected - 3 * expected**0.5 >= min(NOTABLE_SHARE * self.n_rows, NOTABLE_ROWS):
                 yield (
                     f"In {count:,} of {self.n_rows:,} rows, column {name!r} holds a value that training "
                     f"never saw, such as {self.examples[name]!r}. These count as gaps."

@@ -5,19 +5,23 @@ Code that takes a `Target` never asks which kind it is.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from numbers import Real
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import type_of_target
 
 from stablelearn._core import limits
 from stablelearn._core.arrays import beside, class_indicators, namespace, on_device, to_host
 from stablelearn._core.blocks import Block
 from stablelearn._core.losses import LogLoss, Loss
 from stablelearn._core.types import Array, DType, Vector
+
+# Up to the first count, numbers are classes if they repeat. Past the second, they need to look like codes.
+FEW_CLASSES, MANY_CLASSES = 20, 100
+_THIN_CLASS = 3
 
 
 class Target(ABC):
@@ -75,15 +79,21 @@ class Classes(Target):
     labels: Array
 
     @classmethod
-    def of(cls, labels: Array) -> Self:
-        """The classes among what `as_labels` returned."""
-        found = pd.factorize(labels, sort=True)[1]
-        if type_of_target(found.tolist(), input_name="y") == "continuous":
-            raise ValueError("Unknown label type: the target is continuous, and a classifier needs classes.")
+    def of(cls, labels: Array, counts: Array | None = None, declared: bool = False) -> Self:
+        """The classes among what `as_labels` returned, where each stands for `counts` rows, or for one.
+
+        Numbers that look like a measurement are refused, unless the user has `declared` them classes.
+        """
+        try:
+            codes, found = pd.factorize(labels, sort=True)
+        except TypeError:
+            raise ValueError("Unknown label type: the labels cannot be compared with each other.") from None
         if len(found) < 2:
             raise ValueError(
                 f"The target has one class only, {found.tolist()}; a classifier needs two or more."
             )
+        if not declared and all(isinstance(label, Real) for label in found.tolist()):
+            _refuse_a_quantity(found.astype(float), np.bincount(codes, counts))
         limits.CLASSES.check(len(found), "The target")
         return cls(found)
 
@@ -135,6 +145,28 @@ class Classes(Target):
         return sample, at
 
 
+def _refuse_a_quantity(values: Array, counts: Array) -> None:
+    """Classes each have rows to learn from. Hundreds of them are numbered in turn, and have like sizes."""
+    is_whole, is_thin = not (values % 1).any(), counts < _THIN_CLASS
+    if len(values) <= FEW_CLASSES:
+        are_classes = is_whole or is_thin.mean() < 0.5
+    elif len(values) <= MANY_CLASSES:
+        are_classes = is_whole and is_thin.mean() < 0.1
+    else:
+        is_run = is_whole and values[0] in (0, 1) and np.ptp(values) == len(values) - 1
+        are_classes = is_run and not is_thin.any() and counts.max() <= 10 * counts.min()
+    if not (are_classes and np.isfinite(values).all()):
+        raise ValueError(
+            f"Unknown label type: the target is continuous, a quantity from {values[0]:,g} to "
+            f"{values[-1]:,g}, and a classifier needs classes. Cut it into bands first. If these are codes, "
+            "pass them as text or as a category, or name the target in --category."
+        )
+
+
+def is_categorical(y: Vector) -> bool:
+    return isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+
+
 def as_vector(values: Vector) -> Array:
     """One column as a NumPy vector. scikit-learn would make floats of pandas' nullable types."""
     return np.asarray(values).ravel()
@@ -147,14 +179,21 @@ def as_labels(y: Vector, first_row: int = 0) -> Array:
     if isinstance(y, str):
         raise ValueError(f"y takes a label for each row: pass X[{y!r}], and drop that column from X.")
     y = column_or_1d(as_vector(y) if isinstance(y, pd.Series | ExtensionArray) else to_host(y), warn=True)
-    if (missing := np.flatnonzero(pd.isna(y))).size:
+    if (missing := np.flatnonzero(_is_missing(y))).size:
         row = first_row + missing[0] + 1
         raise ValueError(f"The label is missing (NaN) in row {row}. Fill it in or remove the row.")
     return y
 
 
+def _is_missing(labels: Array) -> Array:
+    if labels.dtype.kind not in "OU":
+        return pd.isna(labels)
+    codes, distinct = pd.factorize(labels)
+    return np.array([*(isinstance(label, str) and not label.strip() for label in distinct), True])[codes]
+
+
 def encode_classes(y: Vector) -> tuple[Classes, Array]:
     """The classes of a user's labels, and each row's code."""
     labels = as_labels(y)
-    classes = Classes.of(labels)
+    classes = Classes.of(labels, declared=is_categorical(y))
     return classes, classes.encode(labels)

@@ -3,18 +3,24 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_consistent_length
 
-from stablelearn._core.arrays import beside, is_dask, to_host
+from stablelearn._core.arrays import beside, is_dask, on_device, to_host
 from stablelearn._core.blocks import Block, Rows, overview_size, sample_positions
 from stablelearn._core.rearrange import take_rows
 from stablelearn._core.types import Array, Table, Vector
+from stablelearn._tables.inference import learn_schema
 from stablelearn._tables.inputs import as_table, check_weights, encode
 from stablelearn._tables.leakage import LEAKAGE_ROWS, warn_of_leakage
+from stablelearn._tables.outliers import tame
+from stablelearn._tables.repeats import copy_groups, merge_copies
 from stablelearn._tables.schema import Schema
-from stablelearn._tables.target import Classes, Target, as_labels
+from stablelearn._tables.target import Classes, Target, as_labels, is_categorical
 
+# The learners see at most this many rows, and this many cells of a dense table.
+LEARNING_ROWS, LEARNING_CELLS, LEAST_LEARNING_ROWS = 1_000_000, 25_000_000, 20_000
 # Stands in for the target where rows have no labels.
 ONE_CLASS = Classes(np.array(["all"]))
 
@@ -32,6 +38,31 @@ class TrainingSet(NamedTuple):
         if self.environment is None:
             return None
         return np.asarray(self.environment[sample_positions(self.rows.n_rows, size)])
+
+    @property
+    def learning_size(self) -> int:
+        """How many rows the learners see."""
+        by_cells = LEARNING_ROWS if self.rows.is_sparse else LEARNING_CELLS // len(self.schema.names)
+        return int(np.clip(by_cells, LEAST_LEARNING_ROWS, LEARNING_ROWS))
+
+    def distinct(self) -> "TrainingSet":
+        """The set with each row's copies merged into its weight, if a sample of the rows shows any.
+
+        A set past `learning_size` is then cut down to it. Copies in different environments stay apart.
+        """
+        few = self.rows.sample(LEAST_LEARNING_ROWS)
+        if self.rows.n_rows > len(few.y) and copy_groups(few.X, few.y, self.schema.used) is None:
+            return self
+        size = self.learning_size
+        sample, environment = self.rows.sample(size), self.sample_environment(size)
+        if (groups := copy_groups(sample.X, sample.y, self.schema.used)) is None:
+            return self
+        if environment is not None:
+            groups = pd.factorize(groups * (len(groups) + 1) + pd.factorize(environment)[0])[0]
+        merged, first = merge_copies(sample, groups)
+        return self._replace(
+            rows=Rows(merged), environment=None if environment is None else environment[first]
+        )
 
 
 def training_set(
@@ -74,15 +105,18 @@ def _local_set(
         y = np.zeros(n_rows, dtype=int)
     else:
         labels = as_labels(y)
-        target = target or Classes.of(labels)
+        target = target or Classes.of(labels, declared=is_categorical(y))
         y = target.encode(labels)
     check_consistent_length(X, y)
     weight = check_weights(sample_weight, n_rows)
     if environment is not None and (environment := np.asarray(to_host(environment))).shape != (n_rows,):
         raise ValueError(f"environment has shape {environment.shape}, but there are {n_rows} rows.")
-    if schema is None:
-        size = n_rows if sparse.issparse(X) else overview_size(X.shape[1])
-        overview = X if n_rows <= size else take_rows(X, sample_positions(n_rows, size))
-        schema = Schema.infer(to_host(overview))
-    rows = Rows(Block(encode(X, schema), beside(y, X), beside(weight, X)))
+    size, encoded = n_rows if sparse.issparse(X) else overview_size(X.shape[1]), None
+    if schema is None and n_rows <= size and not on_device(X):
+        schema, encoded = learn_schema(X, y)
+    elif schema is None:
+        overview = sample_positions(n_rows, size)
+        schema, _ = learn_schema(to_host(take_rows(X, overview)), y[overview])
+    encoded = tame(encode(X, schema) if encoded is None else encoded, schema)
+    rows = Rows(Block(encoded, beside(y, X), beside(weight, X)))
     return TrainingSet(schema, target, rows, environment)

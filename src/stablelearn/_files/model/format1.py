@@ -47,9 +47,20 @@ def _renamed(part: str, **new_names: str) -> Callable[[Fields], Record]:
     return lambda old: Record(part, {new_names.get(name, name): value for name, value in old.items()})
 
 
+def _schema(old: Fields) -> Record:
+    rename = _renamed("schema", kinds="types", details="columns", by_name="matched_by_name")
+    return rename(old | {"bounds": None, "dates": {}, "rare_shares": {}})
+
+
 def _design(source: Value, level: Value, center: Value, multiplier: Value, reach: float = np.inf) -> Record:
     distance = np.full(len(source), np.inf) if reach == np.inf else reach / abs(multiplier)
-    fields = {"column": source, "level": level, "center": center, "multiplier": multiplier}
+    fields = {
+        "column": source,
+        "level": level,
+        "cycle": np.zeros_like(source),
+        "center": center,
+        "multiplier": multiplier,
+    }
     return Record("design", fields | {"lower_bound": center - distance, "upper_bound": center + distance})
 
 
@@ -93,7 +104,7 @@ _CONVERSIONS: dict[str, Callable[[Fields], Record]] = {
     "Column": lambda old: _renamed("column", kind="type")(
         old | {"time_zone": "UTC", "unit": "", "text_is_gap": False}
     ),
-    "Schema": _renamed("schema", kinds="types", details="columns", by_name="matched_by_name"),
+    "Schema": _schema,
     "Design": lambda old: _design(old["source"], old["level"], old["center"], old["inverse_scale"]),
     "View": lambda old: _design(
         old["columns"], np.full(len(old["columns"]), -1), old["center"], old["factor"]

@@ -3,6 +3,7 @@
 from stablelearn._files.model.fields import (
     FLAG,
     NAME,
+    NUMBER,
     TEXT,
     WHOLE,
     Field,
@@ -28,6 +29,15 @@ COLUMN = Part(
         "text_is_gap": Field("text_is_gap", FLAG),
     },
 )
+DATES = Part(
+    "dates",
+    "_tables.schema:Dates",
+    {
+        "first": Field("first", NUMBER),
+        "last": Field("last", NUMBER),
+        "cycles": Field("cycles", sequence(WHOLE)),
+    },
+)
 SCHEMA = Part(
     "schema",
     "_tables.schema:Schema",
@@ -36,6 +46,9 @@ SCHEMA = Part(
         "types": Field("kinds", sequence(TEXT, "columns")),
         "columns": Field("details", mapping(WHOLE, one_of(COLUMN))),
         "matched_by_name": Field("by_name", FLAG),
+        "bounds": Field("bounds", optional(floats(2, "columns"))),
+        "dates": Field("dates", mapping(WHOLE, one_of(DATES))),
+        "rare_shares": Field("rare_shares", mapping(WHOLE, NUMBER)),
     },
 )
 CLASSES = Part(
@@ -51,6 +64,7 @@ DESIGN = Part(
     {
         "column": Field("source", integers("features")),
         "level": Field("level", integers("features")),
+        "cycle": Field("cycle", integers("features")),
         "center": Field("center", floats("features")),
         "multiplier": Field("inverse_scale", floats("features")),
         "lower_bound": Field("low", floats("features")),
