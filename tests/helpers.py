@@ -1,6 +1,31 @@
-"""The CRLR paper's formulas, transcribed literally, one feature at a time."""
+"""What several test modules share: tables, scores, and the CRLR paper's formulas, transcribed literally."""
 
 import numpy as np
+import pandas as pd
+
+from stablelearn import CRLRClassifier, CRLVQClassifier, StableClassifier, TwoStepClassifier
+
+CLASSIFIERS = StableClassifier, CRLRClassifier, CRLVQClassifier, TwoStepClassifier
+
+
+def brier(model, X, y):
+    """The Brier score of a model of two classes."""
+    return np.mean((model.predict_proba(X)[:, 1] - (np.asarray(y) == model.classes_[1])) ** 2)
+
+
+def orders(n_rows, seed=0):
+    """Two numbers and a category that cause the label, and a number that does not."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "price": rng.lognormal(3, 0.4, n_rows),
+            "items": rng.integers(1, 12, n_rows),
+            "channel": rng.choice(["shop", "web", "phone"], n_rows),
+            "weight": rng.normal(5, 1, n_rows),
+        }
+    )
+    margin = 3 * (np.log(X["price"]) - 3) - (X["items"] - 6) / 4 + 1.5 * (X["channel"] == "web") - 0.5
+    return X, (margin + rng.logistic(size=n_rows) > 0).to_numpy(int)
 
 
 def equation_2(X, W, source=None):

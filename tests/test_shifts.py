@@ -118,7 +118,7 @@ def test_mistakes_are_named(coins):
         shifts.cut_loose(X, "con")
     with pytest.raises(ValueError, match="'flat': it is constant"):
         shifts.select_on_label(X, coins[1], "flat", 0.8)
-    with pytest.raises(ValueError, match="from 0 to 1, not 80"):
+    with pytest.raises(ValueError, match="rate == 80, must be <= 1"):
         shifts.select_on_features(X, coins[1], "coin", 80)
     with pytest.raises(ValueError, match="two or more"):
         shifts.HoldOutEnvironments(["a", "a"]).get_n_splits()

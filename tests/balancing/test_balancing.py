@@ -100,14 +100,14 @@ def test_columns_become_treatments():
             "number": np.arange(12) / 2,
             "flag": [1] * 9 + [0] * 3,
             "mostly_zero": [0] * 10 + [2.5, 7],
-            "level": list("aaaaaabbbbcc"),
+            "level": list("aaaaabbbbccc"),
             "gappy": [np.nan] * 4 + [0, 1] * 4,
             "constant": 1,
         }
     )
     source, Z = treatments_of(frame)
     assert source == [0, 0, 1, 2, 3, 3, 3, 4, 4]
-    assert Z.sum(axis=0).tolist() == [4, 4, 3, 2, 6, 4, 2, 4, 4]
+    assert Z.sum(axis=0).tolist() == [4, 4, 3, 2, 5, 4, 3, 4, 4]
     assert_array_equal(Z[:, :2].T, [frame["number"] < 2, frame["number"] >= 4])
 
 

@@ -4,12 +4,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime, minimize
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stablelearn import CRLRClassifier, StableLearnWarning, TwoStepClassifier, datasets
-from tests.helpers import correlated_flags, equation_4
+from stablelearn import CRLRClassifier, StableLearnWarning, TwoStepClassifier, balancing_weights, datasets
+from tests.helpers import correlated_flags, equation_4, orders
 
 pytestmark = pytest.mark.filterwarnings("ignore:The weights are flat")
 PENALTIES = ("balance_penalty", "weight_penalty", "l2_penalty", "l1_penalty", "sum_penalty")
@@ -166,3 +167,28 @@ def test_the_reported_penalties_give_the_same_fit_as_numbers():
     model = CRLRClassifier(tol=1e-5).fit(X, y)
     again = CRLRClassifier(tol=1e-5, **model.penalties_).fit(X, y)
     assert_allclose(again.sample_weight_, model.sample_weight_, atol=1e-6)
+
+
+def test_a_column_is_not_balanced_against_its_own_copy():
+    X, y = orders(2000)
+    numbers = X[["price", "items", "weight"]]
+    plain, doubled = (
+        balancing_weights(table, y, return_balance=True)[1]
+        for table in (numbers, numbers.assign(again=-X["price"]))
+    )
+    assert doubled.table["before"].max() < 0.1
+    assert doubled.effective_share > plain.effective_share - 0.02
+
+
+def test_columns_can_be_selected_by_importance_among_categories():
+    X, y = orders(2000)
+    selector = SelectFromModel(CRLRClassifier(), importance_getter="importances_", threshold=0.2).fit(X, y)
+    assert selector.get_feature_names_out().tolist() == ["price", "items", "channel"]
+
+
+def test_a_list_of_dicts_is_a_table():
+    X, y = orders(200)
+    rows = X.to_dict("records")
+    np.testing.assert_allclose(
+        CRLRClassifier().fit(rows, y).predict_proba(rows), CRLRClassifier().fit(X, y).predict_proba(X)
+    )

@@ -15,6 +15,7 @@ from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
 from stablelearn._prototypes import learner
 from stablelearn.datasets import make_five_features, make_label_selection, make_lucas
+from tests.helpers import orders
 
 PAPER = {"prototype_rate": 0.01, "relevance_rate": 1e-5, "standardize": False, "shuffle": False}
 
@@ -230,8 +231,8 @@ def test_predicting_does_not_load_numba(mixed):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"alpha": -1}, "alpha must be a number of at least 0, not -1"),
-        ({"epochs": 2.5}, "epochs must be a whole number of at least 1 or 'auto'"),
+        ({"alpha": -1}, "alpha == -1, must be >= 0"),
+        ({"epochs": 2.5}, "epochs must be a whole number, not 2.5"),
         ({"relevance_rate": np.nan}, "relevance_rate"),
         ({"prototypes_per_class": {"maybe": 2}}, "names the class 'maybe'"),
         ({"class_weight": "even"}, "class_weight"),
@@ -242,3 +243,11 @@ def test_predicting_does_not_load_numba(mixed):
 def test_bad_settings_are_named(mixed, settings, message):
     with pytest.raises(ValueError, match=message):
         CRLVQClassifier(**settings).fit(*mixed)
+
+
+def test_no_epochs_keep_the_given_prototypes_and_an_absent_class_is_ignored():
+    X, y = orders(200)
+    X = X.drop(columns="channel")
+    given = X[:3], [0, 1, 2]
+    model = CRLVQClassifier(epochs=0, initial_prototypes=given, prototypes_per_class={1: 1, 5: 3}).fit(X, y)
+    np.testing.assert_allclose(model.prototypes_, X[:2])

@@ -16,6 +16,7 @@ import stablelearn
 from stablelearn import CRLRClassifier, balancing_weights, discover_roles
 from stablelearn._core import progress
 from stablelearn._tables.training import training_set
+from tests.helpers import orders
 
 dask = pytest.importorskip("dask")
 da, dd, distributed = map(pytest.importorskip, ["dask.array", "dask.dataframe", "distributed"])
@@ -170,3 +171,28 @@ def test_bad_dask_input_is_explained(in_process, table):
         CRLRClassifier().fit(cut(X, [0, 0]), y[:0])
     with pytest.raises(ValueError, match="missing: 'shop'"):
         CRLRClassifier().fit(X, y).predict(cut(X.drop(columns="shop")))
+
+
+def test_labels_weights_and_sites_stay_with_rows_that_come_in_another_order_each_time(in_process):
+    X, y = orders(900)
+    whole = X.assign(y=y, share=X["price"] / 20, site=X["items"] % 2)
+    table = cut(whole, [0, 300, 900]).map_partitions(lambda part: part.sample(frac=1), meta=whole[:0])
+    training = training_set(table[list(X)], table["y"], table["share"], table["site"])
+    for _ in range(2):
+        cells, labels, weights = map(np.concatenate, zip(*training.rows.blocks(), strict=True))
+        assert_array_equal(labels, pd.Series(y, X["price"])[cells[:, 0]])
+        assert_allclose(weights, cells[:, 0] / 20)
+        assert_array_equal(training.environment, cells[:, 1] % 2)
+    model = CRLRClassifier().fit(X, y)
+    assert model.score(table[list(X)], table["y"], table["share"]) == pytest.approx(
+        model.score(X, y, whole["share"])
+    )
+
+
+def test_rows_that_change_between_computations_are_refused(in_process):
+    X, y = orders(900)
+    table = cut(X, [0, 300, 900]).map_partitions(
+        lambda part: part.assign(price=np.random.default_rng().random()), meta=X[:0]
+    )
+    with pytest.raises(ValueError, match="persist"):
+        CRLRClassifier().fit(table, y)

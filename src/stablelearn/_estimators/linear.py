@@ -100,7 +100,7 @@ class LinearClassifier(TableClassifier):
     def _expanded_width(self) -> int:
         design = self.design_
         return max(
-            self._n_outputs, 1 if design.is_plain or design.is_mostly_indicators else len(design.source)
+            len(self.classes_), 1 if design.is_plain or design.is_mostly_indicators else len(design.source)
         )
 
     def decision_function(self, X: Table) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Count the cells of new rows that a model cannot use. The tallies of batches and partitions add up."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -30,8 +30,8 @@ class Tally:
     wild: Counter[Hashable] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, schema: Schema, frame: pd.DataFrame, wild: Counter[Hashable]) -> Self:
-        tally = cls(len(frame), wild=wild)
+    def of(cls, schema: Schema, frame: pd.DataFrame, wild: Mapping[Hashable, int] | None = None) -> Self:
+        tally = cls(len(frame), wild=Counter(wild))
         for j, series in schema.columns_in(frame):
             name, column = schema.names[j], schema.column(j)
             is_filled, is_unknown = column.filled_and_unknown(series)

@@ -92,9 +92,9 @@ class Classes(Target):
             raise ValueError(
                 f"The target has one class only, {found.tolist()}; a classifier needs two or more."
             )
+        limits.CLASSES.check(len(found), "The target")
         if not declared and all(isinstance(label, Real) for label in found.tolist()):
             _refuse_a_quantity(found.astype(float), np.bincount(codes, counts))
-        limits.CLASSES.check(len(found), "The target")
         return cls(found)
 
     @property
