@@ -14,6 +14,7 @@ from stablelearn._core.progress import watching
 from stablelearn.shifts import bias_level
 from stablelearn.vision import ImageClassifier, VisualWords, draw_top_words, read_image_folder
 from stablelearn.vision import _words as words_module
+from stablelearn.vision._images import load as load_image
 
 
 @pytest.fixture(scope="module")
@@ -145,3 +146,21 @@ def test_the_bias_level_is_an_earth_movers_distance():
     assert bias_level(train, 2 * train) == pytest.approx(0)
     with pytest.raises(ValueError, match="Negative"):
         bias_level(train, -test)
+
+
+SQUARES = np.kron(np.arange(0, 256, 5).reshape(4, 13), np.ones((8, 8))).astype(np.uint8)
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGB"])
+def test_a_tiff_is_turned_upright(mode, tmp_path):
+    (exif := Image.Exif())[0x0112] = 6
+    Image.fromarray(SQUARES).convert(mode).save(tmp_path / "turned.tif", exif=exif)
+    np.testing.assert_array_equal(load_image(tmp_path / "turned.tif", "L", 640)[0], np.rot90(SQUARES, -1))
+
+
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_twelve_bits_in_a_png_fill_the_range(n_channels, tmp_path):
+    import cv2
+
+    cv2.imwrite(str(tmp_path / "deep.png"), np.dstack([SQUARES.astype(np.uint16) * 16] * n_channels))
+    np.testing.assert_array_equal(load_image(tmp_path / "deep.png", "L", 640)[0], SQUARES)

@@ -66,14 +66,12 @@ def _advice(names: Sequence[Hashable], wanted: Hashable) -> str:
     return f"The columns are {listing(names, 30)}."
 
 
-def split_environment(X: Table, environment: Vector) -> tuple[Table, Vector]:
+def split_environment(X: Table, environment: Vector, role: str = "environment") -> tuple[Table, Vector]:
     """The features and each row's environment, where `environment` may name one of a frame's columns."""
     if not np.isscalar(environment):
         return X, environment
     if not hasattr(X, "columns"):
-        raise ValueError(
-            f"environment is {environment!r}, but X has no column names. Pass a value for each row."
-        )
+        raise ValueError(f"{role} is {environment!r}, but X has no column names. Pass a value for each row.")
     names = column_names(X)
     site = names.pop(find_column(names, environment))
     return X[names], X[site]

@@ -78,19 +78,30 @@ def load(image: Picture, mode: str, max_side: int) -> tuple[np.ndarray, float]:
         picture = image if isinstance(image, Image.Image) else _from_array(np.asarray(image))
         return _normalized(picture, mode, max_side, max(picture.size))
     try:
-        with Image.open(image) as picture:
+        # Given a name, Pillow maps an uncompressed TIFF into memory, and then turns it wrongly.
+        with Path(image).open("rb") as file, Image.open(file) as picture:
             side = max(picture.size)
             # A JPEG can be decoded straight to a half, a quarter or an eighth of its size.
             picture.draft(
                 mode, (max(picture.width * max_side // side, 1), max(picture.height * max_side // side, 1))
             )
-            return _normalized(picture, mode, max_side, side)
+            return _normalized(_at_full_depth(picture, image), mode, max_side, side)
     except Image.DecompressionBombError:
         limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) / 1e6
         raise ValueError(f"{image} is over the limit of {limit:.0f} million pixels. Shrink it.") from None
     except (OSError, SyntaxError, ValueError) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or in a format that cannot be decoded"
         raise ValueError(f"Cannot read the image {image}: {reason}.") from error
+
+
+def _at_full_depth(picture: Image.Image, path: str | os.PathLike) -> Image.Image:
+    """Pillow keeps the high byte of 16-bit colour, which is nearly black if a camera filled only 12 bits."""
+    if picture.format not in ("PNG", "TIFF") or picture.mode != "RGB" or np.asarray(picture).max() >= 64:
+        return picture
+    import cv2
+
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    return picture if pixels is None else _from_array(pixels[..., ::-1])
 
 
 def _from_array(pixels: np.ndarray) -> Image.Image:
