@@ -62,7 +62,7 @@ def test_polars_text_nullable_and_object_tables_equal_pandas(mixed):
     cells = mixed.astype(object).where(mixed.notna(), None)
     for table in (
         pl.DataFrame(cells.to_dict("list")),
-        mixed.astype(str),
+        mixed.astype(str).where(mixed.notna()),
         mixed.convert_dtypes(),
         cells.to_numpy(),
     ):

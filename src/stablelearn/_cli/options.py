@@ -2,10 +2,10 @@
 
 import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -68,7 +68,7 @@ def typed_names(typed: Sequence[str]) -> list[str]:
     return [*typed, *(part for word in typed for part in word.split(","))]
 
 
-def named_columns(columns: Any, typed: Sequence[str]) -> list[Any]:
+def named_columns(columns: Iterable[Hashable], typed: Sequence[str]) -> list:
     """The columns that the user typed, one to a word or joined by commas, as the table spells them."""
     from stablelearn._tables.names import find_columns
 

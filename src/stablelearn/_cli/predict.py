@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import stablelearn
 from stablelearn._cli.options import AS_FOUND, Names, Reading, Switch, check_destination, named_columns
@@ -16,6 +16,7 @@ from stablelearn._core.progress import track, watching
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from stablelearn._core.types import Estimator, Table
     from stablelearn._tables.tally import Tally
 
 OTHER_FORMATS = (".bz2", ".gz", ".ods", ".parquet", ".pq", ".xls", ".xlsx", ".xz", ".zip", ".zst")
@@ -90,12 +91,12 @@ def predict(
 
 
 def _score_batches(
-    model: Any,
+    model: "Estimator",
     data: Path,
     keep: Sequence[str],
     scheduler: str | None,
     reading: Reading,
-    options: dict[str, Any],
+    options: dict[str, list],
 ) -> Iterator["DataFrame"]:
     from stablelearn._cli import inputs
     from stablelearn._files.reading import read_batches
@@ -125,7 +126,7 @@ def _score_batches(
 
 
 def _score_rows(
-    model: Any, keep: Sequence[str], options: dict[str, Any], rows: "DataFrame"
+    model: "Estimator", keep: Sequence[str], options: dict[str, list], rows: "DataFrame"
 ) -> tuple["DataFrame", "Tally"]:
     from stablelearn._tables.outliers import collecting_wild_values
     from stablelearn._tables.tally import Tally
@@ -146,7 +147,7 @@ def _kept(rows: "DataFrame", keep: Sequence[str]) -> "DataFrame":
     return rows[names]
 
 
-def _scores(model: Any, rows: Any, kept: "DataFrame", options: dict[str, Any]) -> "DataFrame":
+def _scores(model: "Estimator", rows: "Table", kept: "DataFrame", options: dict[str, list]) -> "DataFrame":
     probabilities = model.predict_proba(rows, **options)
     added = {"prediction": model.classes_[probabilities.argmax(axis=1)]}
     added |= {f"probability_{label}": probabilities[:, k] for k, label in enumerate(model.classes_)}

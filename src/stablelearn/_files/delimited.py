@@ -183,8 +183,10 @@ def _without_footer(batches: Iterable[Rows], skipped: layout.Skipped) -> Iterato
         held = table, lines
     if held is not None and len(held[0]):
         table, lines = held
-        foot = _as_rows(table.slice(max(len(table) - layout.FOOT_ROWS, 0)))
-        n_rows = len(table) - skipped.take_footer(foot, lines[-len(foot) :].tolist())
+        n_rows = len(table)
+        if layout.footer_label(_as_rows(table.slice(n_rows - 1))[0]) is not None:
+            foot = _as_rows(table.slice(max(n_rows - layout.FOOT_ROWS, 0)))
+            n_rows -= skipped.take_footer(foot, lines[-len(foot) :].tolist())
         yield table.slice(0, n_rows), lines[:n_rows]
 
 

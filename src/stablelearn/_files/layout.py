@@ -155,7 +155,7 @@ def repeats_header(row: Row, header: Header) -> bool:
     return words == names and not _are_measured(names[-_JUDGED_COLUMNS:]).all()
 
 
-def footer_length(foot: Sequence[Row]) -> int:
+def _footer_length(foot: Sequence[Row]) -> int:
     """How many of a table's last rows are totals or notes."""
     n_rows = len(foot)
     while n_rows > max(1, len(foot) - _MAX_FOOTER_ROWS) and _is_footer(foot[n_rows - 1], foot[: n_rows - 1]):
@@ -163,16 +163,23 @@ def footer_length(foot: Sequence[Row]) -> int:
     return len(foot) - n_rows
 
 
+def footer_label(row: Row) -> int | None:
+    """The position of the cell that makes a row look like a total or a note, if there is one."""
+    filled = [j for j, cell in enumerate(row) if cell.strip()]
+    text = fold(row[0])
+    is_prose = text.count(" ") > 2 or text.startswith(("#", "*", "`")) or ": " in text
+    if is_prose and len(row) > 2 and filled == [0]:
+        return 0
+    return next((j for j in filled if _TOTAL.fullmatch(fold(row[j]))), None)
+
+
 def _is_footer(row: Row, above: Sequence[Row]) -> bool:
-    first, *others = (j for j, cell in enumerate(row) if cell.strip())
-    label = next((j for j in (first, *others) if _TOTAL.fullmatch(fold(row[j]))), first)
+    if (label := footer_label(row)) is None:
+        return False
     text = fold(row[label])
     if any(fold(other[label]) == text for other in above):
         return False
-    if _TOTAL.fullmatch(text):
-        return _sums_up(row, above, label)
-    is_prose = text.count(" ") > 2 or text.startswith(("#", "*", "`")) or ": " in text
-    return is_prose and first == 0 and len(row) > 2 and not others
+    return not _TOTAL.fullmatch(text) or _sums_up(row, above, label)
 
 
 def _sums_up(row: Row, above: Sequence[Row], label: int) -> bool:
@@ -220,7 +227,7 @@ class Skipped:
 
     def take_footer(self, foot: Sequence[Row], numbers: Sequence[int]) -> int:
         """Count the totals and notes among the last rows, and return how many they are."""
-        length = footer_length(foot)
+        length = _footer_length(foot)
         for at in range(len(foot) - length, len(foot)):
             text = " ".join(" ".join(foot[at]).split())
             self._footers.append(f"{self._unit} {numbers[at]}, which is a total or a note: {text[:80]!r}")

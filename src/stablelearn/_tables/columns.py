@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.types import Cell
 from stablelearn._tables import times
 from stablelearn._tables.cells import BLANKS, GAPS, Reading, fold, read_numbers
 from stablelearn._tables.levels import (
@@ -110,7 +110,7 @@ class Column:
             unknown[:-1] = filled[:-1] & np.isnan(self._values(series, rows, distinct))
         return filled[rows], unknown[rows]
 
-    def _values(self, series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> np.ndarray:
+    def _values(self, series: pd.Series, rows: np.ndarray, distinct: list[Cell]) -> np.ndarray:
         if self.kind == BOOLEAN:
             return truth_values(distinct, self.levels, _proven(series) == RIVAL_TRUTHS)
         if self.kind != CATEGORY:
@@ -120,7 +120,7 @@ class Column:
         except ValueError as error:
             raise ValueError(f"Column {series.name!r} holds codes, and its {error}.") from None
 
-    def _read(self, series: pd.Series, distinct: list[Any]) -> Reading:
+    def _read(self, series: pd.Series, distinct: list[Cell]) -> Reading:
         # What the whole file shows comes before what the training table showed.
         if self.kind == DATE:
             usual = series.attrs.get(DATE_ORDER) or self.notation
@@ -135,7 +135,7 @@ class Column:
         return read_numbers(distinct, usual if DECIMAL in series.attrs else usual or ".", _proven(series))
 
     def _checked(
-        self, reading: Reading, series: pd.Series, rows: np.ndarray, distinct: list[Any], advice: str
+        self, reading: Reading, series: pd.Series, rows: np.ndarray, distinct: list[Cell], advice: str
     ) -> np.ndarray:
         def describe(at: int) -> str:
             what = "is numeric"
@@ -162,13 +162,13 @@ def _proven(series: pd.Series) -> str | None:
     return series.attrs.get(PROVEN, {}).get(series.name)
 
 
-def _unread(values: np.ndarray, distinct: list[Any]) -> dict[int, str]:
+def _unread(values: np.ndarray, distinct: list[Cell]) -> dict[int, str]:
     """By position, the text of each cell that gave no finite value and is no gap either."""
     texts = {at: fold(distinct[at]) for at in np.flatnonzero(~np.isfinite(values)).tolist()}
     return {at: text for at, text in texts.items() if text not in GAPS and text not in BLANKS}
 
 
-def factorize(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
+def factorize(series: pd.Series) -> tuple[np.ndarray, list[Cell]]:
     """Each row's position among the distinct cells, -1 for a gap, and those cells."""
     try:
         rows, distinct = pd.factorize(series.array if len(series) > 100 else series.to_numpy(dtype=object))
@@ -177,7 +177,7 @@ def factorize(series: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return rows, distinct.tolist()
 
 
-def cell_counts(rows: np.ndarray, distinct: list[Any]) -> np.ndarray:
+def cell_counts(rows: np.ndarray, distinct: list[Cell]) -> np.ndarray:
     return np.bincount(rows + 1, minlength=len(distinct) + 1)[1:]
 
 
@@ -259,16 +259,16 @@ def _truth_key(text: str) -> str:
     return word_key(text).removesuffix(".0")
 
 
-def _is_truth_in_words(distinct: list[Any]) -> bool:
+def _is_truth_in_words(distinct: list[Cell]) -> bool:
     is_truth = all(value_key(cell) in TRUTH or fold(cell) in GAPS for cell in distinct)
     return is_truth and any(word_key(cell) in (*INITIALS, *INITIALS.values()) for cell in distinct)
 
 
-def _dates(moments: list[Any]) -> Column:
+def _dates(moments: list[Cell]) -> Column:
     return Column(DATE, zone=times.zone_of(moments))
 
 
-def _declared_number(series: pd.Series, distinct: list[Any]) -> Column:
+def _declared_number(series: pd.Series, distinct: list[Cell]) -> Column:
     if all(fold(cell) in GAPS for cell in distinct):
         return Column(ALL_GAPS)
     column = Column(NUMBER, unit=_unit(distinct[:_PROBE_CELLS]), text_is_gap=True)
@@ -288,7 +288,7 @@ def _declared_number(series: pd.Series, distinct: list[Any]) -> Column:
     return Column(CONSTANT) if is_constant else column
 
 
-def _measured(series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> Column | None:
+def _measured(series: pd.Series, rows: np.ndarray, distinct: list[Cell]) -> Column | None:
     """A column of numbers, dates or times, or None if the cells are levels. Slips among them are an error."""
     probe = distinct[:: len(distinct) // _PROBE_CELLS + 1]
     for column in _candidates(probe):
@@ -307,7 +307,7 @@ def _measured(series: pd.Series, rows: np.ndarray, distinct: list[Any]) -> Colum
     return None
 
 
-def _candidates(probe: list[Any]) -> Iterator[Column]:
+def _candidates(probe: list[Cell]) -> Iterator[Column]:
     yield Column(NUMBER)
     yield _dates(probe)
     yield Column(TIME)
@@ -316,7 +316,7 @@ def _candidates(probe: list[Any]) -> Iterator[Column]:
         yield Column(NUMBER, unit=unit)
 
 
-def _unit(cells: list[Any]) -> str:
+def _unit(cells: list[Cell]) -> str:
     """What follows the number in most cells, unless they are ranks such as 4th."""
     units = Counter(found[1] for cell in cells if (found := _AMOUNT.fullmatch(fold(cell))))
     return next((unit for unit, count in units.items() if count > len(cells) / 2 and unit != "th"), "")

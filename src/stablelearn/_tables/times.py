@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 from collections.abc import Sequence
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -101,8 +100,10 @@ def days_since_1970(moments: pd.Series, zone: str) -> np.ndarray:
 def zone_of(moments: Sequence[object]) -> str:
     """The zone in which later dates are read, so that an hour means what it meant in these."""
     for moment in moments[:1]:
-        if isinstance(moment, dt.datetime) and isinstance(moment.tzinfo, ZoneInfo):
-            return moment.tzinfo.key or LOCAL_CLOCK
+        # zoneinfo calls a zone's name its key, and pytz its zone.
+        zone = getattr(moment, "tzinfo", None)
+        if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+            return str(name)
     offsets = {found["offset"] for moment in moments if (found := _OFFSET.search(fold(moment)))}
     return UTC if offsets and all(map(_ZERO_OFFSET.fullmatch, offsets)) else LOCAL_CLOCK
 
