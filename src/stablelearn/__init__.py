@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from stablelearn._core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from stablelearn import datasets, plots, shifts, vision
     from stablelearn._audit import Audit, audit
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from stablelearn._roles import discover_roles
     from stablelearn._tables.declaring import declare
 
-__version__ = "0.1.0"
 __all__ = [
     "Audit",
     "CRLRClassifier",

@@ -126,7 +126,7 @@ def test_a_constant_column_is_ignored_and_one_constant_in_a_class_does_no_harm(m
 
 def test_a_constant_column_gets_no_role():
     X, y = draw()
-    assert discover_roles(X.assign(flat=7.0), y)["role"].get("flat", "irrelevant") == "irrelevant"
+    assert discover_roles(X.assign(flat=7.0), y).loc["flat", "role"] == "irrelevant"
 
 
 def test_redundant_columns_fit(model):

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from stablelearn import __version__
 from stablelearn._core.output import replacing
 from stablelearn._core.types import Estimator
+from stablelearn._core.version import __version__
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._files.model import format1
 from stablelearn._files.model.fields import Malformed
