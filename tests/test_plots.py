@@ -70,6 +70,16 @@ def test_curves_are_the_tables_numbers_under_the_right_key():
     assert drawn == {"no shift": [0.1, 0.2], "mean over shifts": [0.2, 0.25], "worst shift": [0.4, 0.3]}
 
 
+def test_calibration_draws_observed_against_predicted_for_each_model():
+    bins = {
+        name: pd.DataFrame({"predicted": [0.1, 0.8], "observed": [i / 10, 0.9]})
+        for i, name in enumerate(NAMES)
+    }
+    figure = plots.calibration(pd.concat(bins))
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == SHOWN
+    assert figure.axes[0].lines[-1].get_xydata().tolist() == [[0.1, 0.3], [0.8, 0.9]]
+
+
 def test_the_histogram_holds_every_row_and_states_the_effective_size():
     (ax,) = plots.weights([1, 1, 1, 9] * 21).axes
     assert ax.patches[0].get_data().values.sum() == 84

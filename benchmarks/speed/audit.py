@@ -48,7 +48,7 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
     yield against_lightgbm("mixed", X, y)
     result = audit(X, y)
     yield compare(
-        "its report, seven figures", result.to_html, "as many bare line charts", partial(bare_charts, 7)
+        "its report, eight figures", result.to_html, "as many bare line charts", partial(bare_charts, 8)
     )
     if not quick:
         yield against_lightgbm("mixed", *census_like(48_842), limit=100)

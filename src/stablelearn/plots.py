@@ -5,9 +5,9 @@ displays and `savefig` writes, or draws on `ax` if you pass one. None touches py
 """
 
 import io
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,21 @@ from matplotlib.ticker import MaxNLocator
 
 from stablelearn._core.arrays import effective_size
 from stablelearn._core.output import printable
+from stablelearn._core.types import Vector
 
-__all__ = ["bias_curve", "fragility", "love", "relevance_profile", "roles", "trade_off", "weights"]
+if TYPE_CHECKING:
+    from stablelearn._balancing.report import Balance
+
+__all__ = [
+    "bias_curve",
+    "calibration",
+    "fragility",
+    "love",
+    "relevance_profile",
+    "roles",
+    "trade_off",
+    "weights",
+]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart; the markers differ too.
 BLUE, SKY, GREEN, ORANGE, RED, PINK, GREY = (
@@ -31,7 +44,7 @@ BLUE, SKY, GREEN, ORANGE, RED, PINK, GREY = (
     "#cc79a7",
     "#7f8790",
 )
-SERIES_STYLES = list(zip((GREY, RED, ORANGE, PINK, BLUE, GREEN, SKY), "s^vPoDX", strict=True))
+SERIES_STYLES = list(zip((RED, BLUE, ORANGE, GREEN, GREY, PINK, SKY, "black"), "so^vDPX*", strict=True))
 ROLE_COLOURS = {"cause": BLUE, "effect": RED, "proxy": ORANGE, "undecided": PINK, "irrelevant": GREY}
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 WIDTH, LABEL_LENGTH, BALANCED = 5.2, 26, 0.1
@@ -107,7 +120,7 @@ def trade_off(curve: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     """
     names = {"unshifted": "no shift", "worst": "worst shift", "mean": "mean over shifts"}
     ax = _lines(ax, curve[list(names)].rename(columns=names))
-    ax.set(xlabel="robustness (0: all columns, 1: trusted columns only)", ylabel=BRIER_LABEL)
+    ax.set(xlabel="robustness (0 is the ordinary model)", ylabel=BRIER_LABEL)
     return _figure_of(ax)
 
 
@@ -128,6 +141,31 @@ def bias_curve(curve: pd.DataFrame, *, training_rate: float | None = None, ax: A
         above = ax.get_xaxis_transform()
         ax.text(training_rate, 1.01, "training rows", transform=above, ha="center", va="bottom", color=GREY)
     ax.set(xlabel="Bias rate: how often the column agrees with the label", ylabel=BRIER_LABEL)
+    return _figure_of(ax)
+
+
+def calibration(bins: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """Draw each model's observed rates against its predicted probabilities. On the diagonal they agree.
+
+    Parameters
+    ----------
+    bins : pandas.DataFrame
+        An audit's ``calibration``, or some models' part of it: ``predicted`` and ``observed``.
+    ax : matplotlib.axes.Axes, optional
+    """
+    ax, models = _axes(ax, 3.8, "both"), bins.index.unique(level=0)
+    ax.axline((0, 0), slope=1, color=GREY, linestyle=":")
+    lines = [
+        ax.plot(
+            *bins.loc[model][["predicted", "observed"]].to_numpy().T,
+            color=colour,
+            marker=marker,
+            markersize=4.5,
+        )[0]
+        for model, (colour, marker) in zip(models, cycle(SERIES_STYLES))
+    ]
+    ax.set(xlabel="Predicted probability", ylabel="Observed rate")
+    _legend(ax, lines, models)
     return _figure_of(ax)
 
 
@@ -156,7 +194,7 @@ def fragility(damage: pd.DataFrame, *, max_columns: int = 16, ax: Axes | None = 
     return _figure_of(ax)
 
 
-def love(balance: Any, *, max_columns: int = 16, ax: Axes | None = None) -> Figure:
+def love(balance: "Balance", *, max_columns: int = 16, ax: Axes | None = None) -> Figure:
     """Draw each column's dependence on the others before and after weighting, with the customary 0.1 line.
 
     Parameters
@@ -180,7 +218,7 @@ def love(balance: Any, *, max_columns: int = 16, ax: Axes | None = None) -> Figu
     return _figure_of(ax)
 
 
-def weights(sample_weight: Any, *, ax: Axes | None = None) -> Figure:
+def weights(sample_weight: Vector, *, ax: Axes | None = None) -> Figure:
     """Draw the histogram of row weights, scaled to a mean of 1, and their effective size (Σw)² / Σw².
 
     Parameters
@@ -201,7 +239,7 @@ def weights(sample_weight: Any, *, ax: Axes | None = None) -> Figure:
     return _figure_of(ax)
 
 
-def _axes(ax: Axes | None, height: float, grid: Any) -> Axes:
+def _axes(ax: Axes | None, height: float, grid: Literal["x", "y", "both"]) -> Axes:
     if ax is None:
         ax = NotebookFigure((WIDTH, height), layout="constrained").add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
@@ -234,7 +272,7 @@ def _lines(ax: Axes | None, curves: pd.DataFrame) -> Axes:
     return ax
 
 
-def _legend(ax: Axes, handles: list, names: Iterable) -> None:
+def _legend(ax: Axes, handles: list, names: Iterable[Hashable]) -> None:
     """Put the key under a figure of ours, where it hides nothing, and inside a caller's axes."""
     labels = [_label(name) for name in names]
     if isinstance(ax.figure, NotebookFigure):
@@ -248,7 +286,7 @@ def _legend(ax: Axes, handles: list, names: Iterable) -> None:
         text.set(**AS_TYPED)
 
 
-def _label(name: Any) -> str:
+def _label(name: Hashable) -> str:
     """A name cut in the middle, since long names tend to differ at their ends."""
     text, half = printable(name), LABEL_LENGTH // 2
     return text if len(text) <= LABEL_LENGTH else f"{text[:half]}…{text[1 - half :]}"

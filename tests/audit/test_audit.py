@@ -1,3 +1,4 @@
+import copy
 import importlib.util
 import inspect
 import json
@@ -10,25 +11,21 @@ import pytest
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import brier_score_loss
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from stablelearn import StableClassifier, audit, datasets, shifts
-from stablelearn._audit.candidates import (
-    at_robustness,
-    default_estimators,
-    encoded_once,
-    fit_all,
-    predict_all,
-)
+from stablelearn import StableClassifier, audit, datasets, load, save, shifts
+from stablelearn._audit.candidates import default_estimators, is_ordinary
 from stablelearn._audit.influence import influential_columns
+from stablelearn._audit.panel import Panel
 from stablelearn._audit.sample import Sample
-from stablelearn._audit.scoring import Evidence, Trial, row_losses
-from stablelearn._audit.verdict import choose
-from stablelearn._audit.what_if import stress
+from stablelearn._audit.what_if import HeldRows, stress
 from stablelearn._core.progress import watching
 from stablelearn._estimators.plain import PlainLogistic
+from stablelearn._tables.target import Classes
 
 PLAIN = {"plain": PlainLogistic()}
 
@@ -36,6 +33,13 @@ PLAIN = {"plain": PlainLogistic()}
 @pytest.fixture(scope="module")
 def lucas():
     return audit(*datasets.make_lucas(4000, random_state=0)[:2])
+
+
+def draw(X, y, **given):
+    """The sample of `audit(X, y)`."""
+    rng = np.random.default_rng(0)
+    rng.integers(2**31)
+    return Sample.draw(X, y, rng, max_rows=50_000, **given)
 
 
 def independent_causes(n_rows, seed=0):
@@ -62,27 +66,70 @@ def test_the_simulated_cut_costs_what_the_real_intervention_does(lucas):
     assert simulated.item() == pytest.approx(real, abs=0.025)
 
 
-def test_trusted_columns_are_stressed_too_and_their_cost_to_our_model_is_shown(lucas):
+def test_the_recommended_estimator_is_the_model_that_was_scored_and_can_be_saved(lucas, tmp_path):
+    assert lucas.recommended == "stable with adapt" and "predict --adapt" in lucas.verdict
+    X, y, _ = datasets.make_lucas(2000, random_state=1)
+    batch = datasets.make_lucas(1000, variant=2, random_state=2).X
+    save(copy.deepcopy(lucas.estimator).fit(X, y), tmp_path / "model")
+    model, by_hand = load(tmp_path / "model"), StableClassifier(**lucas.estimator.get_params()).fit(X, y)
+    unadapted = by_hand.predict_proba(batch)
+    np.testing.assert_allclose(model.predict_proba(batch), by_hand.adapt(batch).predict_proba(batch))
+    assert np.abs(by_hand.predict_proba(batch) - unadapted).mean() > 0.02
+    np.testing.assert_array_equal(model.predict(batch), by_hand.predict(batch))
+    np.testing.assert_allclose(model.predict_proba(batch[:5]), unadapted[:5])
+    np.testing.assert_allclose(model.adapt(batch).predict_proba(X), by_hand.predict_proba(X))
+
+
+def test_every_column_gets_the_same_shifts_and_its_role_weighs_them(lucas):
     kinds = lucas.shifts.reset_index().groupby("column")["kind"].agg(frozenset)
     assert kinds["Smoking"] == kinds["Coughing"]
-    assert lucas.fragility.loc["Smoking", "stable"] > lucas.fragility.loc["Smoking", "logistic regression"]
-    counted = lucas.shifts.xs(True, level="counted")
-    assert set(counted.xs("Smoking", level="column").index.get_level_values("kind")) == {"moved"}
+    plausibility = lucas.plausibility.groupby(["kind", "column"]).first()
+    for column in ("Smoking", "Coughing"):
+        assert plausibility["cut loose", column] == 1 - lucas.roles.loc[column, "cause"]
+        assert plausibility["reversed", column] == lucas.roles.loc[column, "effect"]
+    assert plausibility["reversed", "Smoking"] < 0.2 < 0.8 < plausibility["reversed", "Coughing"]
 
 
 def test_the_tables_and_the_verdict_agree(lucas):
-    counted = lucas.shifts.xs(True, level="counted")
-    np.testing.assert_allclose(lucas.scores["worst"], counted.max())
-    np.testing.assert_allclose(lucas.scores["mean"], counted.mean())
-    np.testing.assert_allclose(lucas.trade_off.loc[0.5, "worst"], lucas.scores.loc["stable", "worst"])
+    mean = np.average(lucas.shifts, axis=0, weights=lucas.plausibility)
+    np.testing.assert_allclose(lucas.scores["mean"], mean, atol=1e-3)
+    certain, counted = (lucas.shifts[lucas.plausibility >= least].max() for least in (1, 1e-9))
+    assert lucas.scores["worst"].between(certain - 1e-6, counted + 1e-6).all()
+    for level, name in {0: "stable at robustness 0", 0.5: "stable", 1: "stable at robustness 1"}.items():
+        np.testing.assert_allclose(lucas.trade_off.loc[level, "worst"], lucas.scores.loc[name, "worst"])
     assert f"{lucas.scores.loc[lucas.recommended, 'worst']:.3f}" in lucas.verdict
     assert lucas.bias_curve["logistic regression"].is_monotonic_decreasing
+
+
+def test_weighted_scores_are_scikit_learns_for_a_weighted_fit():
+    X, y = independent_causes(600)
+    weight = np.random.default_rng(1).lognormal(size=600) * np.where(y, 5, 1)
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+    own = {"pipeline": pipeline, "neighbours": KNeighborsClassifier()}
+    result = audit(X.assign(w=weight), y, sample_weight="w", estimators=own)
+    held = draw(X, y, sample_weight=weight).held
+    pipeline.fit(X[~held], y[~held], logisticregression__sample_weight=weight[~held])
+    chances = {
+        "pipeline": pipeline.predict_proba(X[held])[:, 1],
+        "base rate": np.full(held.sum(), np.average(y[~held], weights=weight[~held])),
+    }
+    for name, chance in chances.items():
+        expected = [f(y[held], chance, sample_weight=weight[held]) for f in (brier_score_loss, roc_auc_score)]
+        assert result.scores.loc[name, ["unshifted", "auc"]].tolist() == pytest.approx(expected, abs=1e-5)
+    assert "w" not in result.roles.index
+    assert any("without the weights" in note and "'neighbours'" in note for note in result.warnings)
+
+
+def test_rows_of_no_weight_change_nothing():
+    X, y = independent_causes(400)
+    junk = audit(pd.concat([X, -X]), np.r_[y, y], sample_weight=np.repeat([1, 0], 400), estimators=PLAIN)
+    assert junk.to_dict() == audit(X, y, estimators=PLAIN).to_dict()
 
 
 def test_independent_causes_get_the_ordinary_model():
     result = audit(*independent_causes(2000))
     assert result.verdict.startswith("Use the ordinary model")
-    assert result.recommended in ("logistic regression", "boosted trees")
+    assert is_ordinary(result.estimator)
     assert result.fragile == []
 
 
@@ -93,7 +140,8 @@ def test_shuffled_labels_give_chance():
     for result in (audit(X, y), audit(X, y, estimators=memoriser, environment=np.arange(1500) % 2)):
         assert result.scores["unshifted_error"].between(0.43, 0.57).all()
         assert (result.scores["unshifted"] > 0.24).all()
-    assert (result.environments > 0.43).all(axis=None)
+        assert "expect little" in result.verdict
+    assert (result.environments["memoriser"] > 0.43).all()
 
 
 class Spy(DummyClassifier):
@@ -117,13 +165,13 @@ def test_no_row_that_was_fitted_or_searched_is_scored(monkeypatch):
 
     def discover_roles(X, y, **_):
         searched.append(set(X["a"]))
-        return pd.DataFrame({"role": "undecided"}, X.columns)
+        return pd.DataFrame({"role": "undecided", "cause": 0.5, "effect": 0.2}, X.columns)
 
     monkeypatch.setattr("stablelearn._audit.run.discover_roles", discover_roles)
     monkeypatch.setattr(Spy, "fitted", [])
     result = audit(X, y, estimators=[Spy()], environment=np.arange(300) % 3)
     assert searched == Spy.fitted[:1]
-    for scores in (result.shifts, result.environments, result.scores[["unshifted"]]):
+    for scores in (result.shifts["Spy"], result.environments["Spy"], result.scores.loc["Spy", "unshifted"]):
         assert scores.size
         np.testing.assert_allclose(scores, 0.25)
 
@@ -148,42 +196,36 @@ def test_held_out_environments_are_kept_apart_and_decide_the_verdict():
     assert "held-out environment" in result.verdict
 
 
-def test_the_brier_score_is_scikit_learns_for_any_number_of_classes():
+def test_the_brier_score_is_scikit_learns_for_several_classes_and_one_that_a_model_never_saw():
     X, y = independent_causes(200)
-    for labels in (y, np.array(["x", "y", "z"])[y + (X["a"] > 1)]):
-        model = LogisticRegression().fit(X, labels)
-        expected = brier_score_loss(labels, model.predict_proba(X), scale_by_half=True)
-        assert row_losses([model], X, labels)[0].mean(axis=1) == pytest.approx(
-            [expected, 1 - model.score(X, labels)]
-        )
+    labels = np.array(["x", "y", "z"])[y + (X["a"] > 1)]
+    model, target = LogisticRegression().fit(X[labels != "x"], labels[labels != "x"]), Classes.of(labels)
+    panel = Panel({"model": model}, target, np.full(3, 1 / 3))
+    expected = brier_score_loss(labels, np.c_[np.zeros(200), model.predict_proba(X)], scale_by_half=True)
+    losses = panel.losses(panel.predict(X), target.encode(labels))
+    assert losses[0].mean(axis=1) == pytest.approx([expected, 1 - model.score(X, labels)])
 
 
-def test_the_shortcuts_to_predictions_equal_the_models_own():
+def test_the_shortcuts_to_fits_and_predictions_equal_the_models_own():
     X, y, _ = datasets.make_lucas(800, random_state=0)
     X["Allergy"] = np.where(X["Allergy"], "pollen", np.where(X["Anxiety"], "nuts", "none"))
-    models = fit_all(default_estimators(0), X, y, None)
-    models += [at_robustness(models[-1], level) for level in (0, 0.3, 1)]
-    for quick, model in zip(predict_all(*encoded_once(models, X)), models, strict=True):
-        np.testing.assert_allclose(quick, model.predict_proba(X), atol=1e-6)
+    candidates, batch = default_estimators(0), shifts.cut_loose(X, "Coughing", random_state=0)
+    panel, encoded = Panel.fit(candidates, X, draw(X, y), np.arange(800)).encoded_once(batch)
+    for quick, estimator in zip(
+        panel.predict(encoded), [*candidates.values(), DummyClassifier()], strict=True
+    ):
+        np.testing.assert_allclose(quick, estimator.fit(X, y).predict_proba(batch), atol=1e-6)
 
 
 def test_setting_a_column_scores_as_the_public_shift_does():
     X, y, _ = datasets.make_lucas(400, random_state=0)
-    sample = Sample.draw(X, y, None, 400, rng := np.random.default_rng(0))
-    model = PlainLogistic().fit(X, y)
-    table = stress({"m": model}, X, sample, [X.columns.get_loc("Coughing")], set(), rng).table()
+    sample, model = draw(X, y), PlainLogistic().fit(X, y)
+    held = HeldRows(Panel({"m": model}, sample.target, np.full(2, 0.5)), X[sample.held], sample)
+    roles = pd.DataFrame({"cause": 0, "effect": 1}, X.columns)
+    table = stress(held, [X.columns.get_loc("Coughing")], roles, np.random.default_rng(0)).table()
     chances = [model.predict_proba(shifts.set_column(X[sample.held], "Coughing", v))[:, 1] for v in (1, 0)]
     expected = [brier_score_loss(y[sample.held], chance) for chance in chances]
     assert table.xs("set")["m"].tolist() == pytest.approx(expected)
-
-
-def test_an_interval_is_two_standard_errors_each_way():
-    losses = np.random.default_rng(0).random((1, 2, 2000))
-    trial = Trial(np.arange(2000), np.ones(2000), losses)
-    scores = Evidence.gather(pd.Index(["m"]), trial, [], seed=0).scores.loc["m"]
-    assert scores["unshifted_high"] - scores["unshifted_low"] == pytest.approx(
-        2 * 1.96 / (12 * 2000) ** 0.5, rel=0.15
-    )
 
 
 def test_influential_columns_are_found_among_many():
@@ -192,7 +234,8 @@ def test_influential_columns_are_found_among_many():
     model = LogisticRegression().fit(X, X[:, 0] > 0)
     model.coef_[:] = 0
     model.coef_[0, [613, 5, 288]] = 3, -2, 1
-    assert influential_columns([model], X, list(range(700)), rng) == [613, 5, 288]
+    panel = Panel({"m": model}, Classes(model.classes_), np.full(2, 0.5))
+    assert influential_columns(panel, X, list(range(700)), 0.25, rng) == [613, 5, 288]
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array, lambda X: pl.DataFrame(X.to_dict("list"))])
@@ -214,15 +257,15 @@ def test_several_classes_dates_gaps_and_a_named_environment_in_a_polars_frame():
     result = audit(pl.DataFrame(cells), labels, environment="site")
     assert set(result.environments.index) == {"north", "south"}
     assert {"a", "b"} <= set(result.fragility.index)
-    assert (result.scores["unshifted_error"] < 0.4).all()
+    assert (result.scores["unshifted_error"].drop("base rate") < 0.4).all()
     assert "Real evidence" in result.to_html()
 
 
 def test_a_model_that_reads_no_column_still_gets_a_report():
     result = audit(*independent_causes(100), estimators=[DummyClassifier()])
     assert result.shifts.empty
-    assert result.scores["worst"].item() == result.scores["unshifted"].item()
-    assert result.verdict in result.to_html() and result.to_dict()["bias_curve"] is None
+    assert (result.scores["worst"] == result.scores["unshifted"]).all()
+    assert "expect little" in result.to_html() and result.to_dict()["bias_curve"] is None
 
 
 def test_a_table_saved_as_text_gives_the_same_result_as_a_clean_one():
@@ -273,6 +316,10 @@ def test_the_smallest_tables_give_a_whole_report(n_rows, columns):
     [
         ({"max_rows": 10}, "at least 30 rows"),
         ({"estimators": [LinearSVC()]}, "'LinearSVC' has no predict_proba"),
+        ({"estimators": {"base rate": PlainLogistic()}}, "another name"),
+        ({"sample_weight": [1, 2]}, "sample_weight has shape"),
+        ({"groups": "person"}, "no column 'person'"),
+        ({"groups": ["everyone"] * 100}, "Too few separate rows or groups"),
         ({"estimators": []}, "estimators is empty"),
         ({"environment": "site"}, "no column 'site'"),
         ({"environment": ["here"] * 100}, "two or more"),
@@ -313,20 +360,3 @@ def test_the_same_seed_gives_the_same_audit_and_progress_is_shown():
 def test_no_module_can_shadow_the_function():
     assert importlib.util.find_spec("stablelearn.audit") is None
     assert inspect.isfunction(audit)
-
-
-@pytest.mark.parametrize(
-    "rivals, expected",
-    [
-        ({"safe": (0.12, 0.15)}, "safe"),
-        ({"barely": (0.12, 0.29)}, "plain"),
-        ({"safest": (0.14, 0.15), "cheap": (0.11, 0.16)}, "cheap"),
-        ({"safest": (0.14, 0.15), "cheap": (0.11, 0.22)}, "safest"),
-    ],
-)
-def test_a_model_is_recommended_for_a_real_saving_and_near_ties_go_to_the_cheaper(rivals, expected):
-    scores = pd.DataFrame({"plain": (0.1, 0.3), **rivals}, index=["unshifted", "worst"]).T
-    certain = pd.DataFrame([scores["worst"]] * 10)
-    assert choose(Evidence(scores, certain), ["plain"])[0] == expected
-    doubtful = certain.assign(plain=[0.1, 0.5] * 5)
-    assert choose(Evidence(scores, doubtful), ["plain"])[0] == "plain"

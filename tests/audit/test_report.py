@@ -128,7 +128,7 @@ def test_the_browser_notices_a_request_and_an_error(browser, tmp_path):
 @pytest.mark.parametrize("width", [1200, 360])
 def test_the_report_is_silent_self_contained_and_fits_the_screen(browser, report, width):
     assert browser.open(report, width) == ([], [])
-    assert browser.evaluate("document.querySelectorAll('figure svg').length") == 7
+    assert browser.evaluate("document.querySelectorAll('figure svg').length") == 8
     assert browser.evaluate("document.documentElement.scrollWidth") <= width
 
 

@@ -1,28 +1,32 @@
 """Real evidence: refit every model without an environment, and score it there."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from stablelearn._audit.candidates import fit_all
+from stablelearn._audit.candidates import Candidates
+from stablelearn._audit.evidence import Evidence, Trial
+from stablelearn._audit.panel import Panel
 from stablelearn._audit.sample import MAX_HELD_ROWS, Sample
-from stablelearn._audit.scoring import Trial, row_losses
 from stablelearn._core.output import listing
 from stablelearn._core.progress import track
 from stablelearn._core.rearrange import take_rows
+from stablelearn._core.types import Table
+from stablelearn._tables.splits import Fold
 from stablelearn.shifts import HoldOutEnvironments
 
 MAX_FOLDS, MIN_ENVIRONMENT_ROWS = 6, 30
 
 
-def environment_folds(sample: Sample) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Training and test rows of each fold that leaves something to learn from."""
+def environment_folds(sample: Sample) -> list[Fold]:
+    """The folds that leave something to learn from, and to score."""
     splitter = HoldOutEnvironments(sample.environment, max_splits=MAX_FOLDS, min_rows=MIN_ENVIRONMENT_ROWS)
+    folds = [_with_whole_groups(Fold(*rows), sample) for rows in splitter.split(sample.y)]
     folds = [
-        (train, test)
-        for train, test in splitter.split(sample.codes)
-        if len(train) >= MIN_ENVIRONMENT_ROWS and np.ptp(sample.codes[train]) > 0
+        fold
+        for fold in folds
+        if len(fold.training) >= MIN_ENVIRONMENT_ROWS
+        and np.ptp(sample.y[fold.training]) > 0
+        and len(fold.held)
     ]
     if not folds:
         raise ValueError(
@@ -31,16 +35,41 @@ def environment_folds(sample: Sample) -> list[tuple[np.ndarray, np.ndarray]]:
     return folds
 
 
+def _with_whole_groups(fold: Fold, sample: Sample) -> Fold:
+    """A group with rows on both sides keeps those on the side that it has in the sample's own split."""
+    divided = np.isin(sample.groups, np.intersect1d(*(sample.groups[rows] for rows in fold)))
+    return Fold(
+        fold.training[~(divided & sample.held)[fold.training]],
+        fold.held[~(divided & ~sample.held)[fold.held]],
+    )
+
+
 def environment_trials(
-    estimators: dict[str, Any], X: Any, sample: Sample, folds: list, rng: np.random.Generator
+    candidates: Candidates, X: Table, sample: Sample, folds: list[Fold], rng: np.random.Generator
 ) -> dict[str, Trial]:
     """One trial per fold, under the names of the environments that it holds out."""
-    assert sample.environment is not None
-    labels, trials = sample.labels, {}
-    for train, test in track(folds, "Holding out environments", len(folds)):
-        scored = np.sort(rng.permutation(test)[:MAX_HELD_ROWS])
-        models = fit_all(estimators, *sample.training(X, train))
-        losses = row_losses(models, take_rows(X, scored), labels[scored])
-        name = listing(pd.unique(sample.environment[test]), 3, quoted=False)
-        trials[name] = Trial(scored, np.ones(len(scored)), losses)
+    if sample.environment is None:
+        return {}
+    trials = {}
+    for fold in track(folds, "Holding out environments", len(folds)):
+        panel = Panel.fit(candidates, X, sample, fold.training)
+        scored = np.sort(rng.permutation(fold.held)[:MAX_HELD_ROWS])
+        weights = sample.weight[scored]
+        losses = panel.losses(panel.predict(take_rows(X, scored), weights), sample.y[scored])
+        name = listing(pd.unique(sample.environment[fold.held]), 3, quoted=False)
+        trials[name] = Trial(scored, weights, losses)
     return trials
+
+
+def real_evidence(
+    models: pd.Index, unshifted: Trial, trials: dict[str, Trial], sample: Sample, seed: int
+) -> Evidence:
+    """These shifts happened, so all of them are possible."""
+    possible = np.ones((1, len(trials)), dtype=bool)
+    return Evidence.gather(models, [unshifted, *trials.values()], possible, sample.groups, seed)
+
+
+def environment_table(models: pd.Index, trials: dict[str, Trial]) -> pd.DataFrame:
+    return pd.DataFrame(
+        [trial.score for trial in trials.values()], pd.Index(trials, name="environment"), models
+    )

@@ -1,22 +1,23 @@
 """Which columns move any model's predictions. Labels play no part, and neither do the roles."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from stablelearn._audit.candidates import predict_all
+from stablelearn._audit.panel import Panel
 from stablelearn._core.progress import track
 from stablelearn._core.rearrange import borrow
+from stablelearn._core.types import Array, Table
 from stablelearn._learners.importance import predict_each
 
-# For a calibrated model, the mean squared change in prediction is about the rise in Brier score.
-MIN_CHANGE = 0.001
+# For a calibrated model, the mean squared change in prediction is about the rise in score. This is a share of
+# the base rate's score: 0.001 in Brier score for two even classes.
+MIN_CHANGE = 0.004
 BEAM = 16
 
 
 def influential_columns(
-    models: Sequence[Any], probe: Any, candidates: Sequence[int], rng: np.random.Generator
+    panel: Panel, probe: Table, candidates: Sequence[int], base_score: float, rng: np.random.Generator
 ) -> list[int]:
     """Positions of the columns whose shuffling changes some model's predictions on `probe`, strongest first.
 
@@ -24,8 +25,8 @@ def influential_columns(
     again, so the number of trials grows with the logarithm of the width.
     """
 
-    def predict(X: Any) -> np.ndarray:
-        return np.stack(list(predict_all(models, X)), axis=1)
+    def predict(X: Table) -> Array:
+        return np.stack(list(panel.predict(X)), axis=1)
 
     before, donors = predict(probe), rng.permutation(probe.shape[0])
     found: dict[tuple[int, ...], float] = {}
@@ -37,7 +38,7 @@ def influential_columns(
         found = {
             group: found[group]
             for group in sorted(found, key=lambda g: -found[g])
-            if found[group] >= MIN_CHANGE
+            if found[group] >= MIN_CHANGE * base_score
         }
         wide = [group for group in list(found)[:BEAM] if len(group) > 1]
         untried = [half for group in wide for half in _split(group, 2)]

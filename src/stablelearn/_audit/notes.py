@@ -3,45 +3,56 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
+from sklearn.utils.validation import has_fit_parameter
 
+from stablelearn._audit.candidates import Candidates, last_step
 from stablelearn._audit.sample import Sample
 from stablelearn._core.output import listing
 
-FEW_SCORED, FEW_PER_CLASS, MANY_GAPS, MANY_COPIES = 300, 20, 0.3, 0.1
+FEW_SCORED, FEW_PER_CLASS, MANY_GAPS = 300, 20, 0.3
 
 
-def data_warnings(sample: Sample) -> Iterator[str]:
-    n_rows, n_scored, schema = len(sample.codes), int(sample.held.sum()), sample.schema
+def data_warnings(sample: Sample, candidates: Candidates) -> Iterator[str]:
+    n_rows, schema = len(sample.y), sample.schema
     if n_rows < sample.n_given:
         yield f"The audit ran on a random sample of {n_rows:,} of the {sample.n_given:,} rows."
     left_out = schema.left_out
     for reason in dict.fromkeys(left_out.values()):
         yield f"Left out ({reason}): {listing([name for name in left_out if left_out[name] == reason])}."
-    if n_scored < FEW_SCORED:
-        yield f"Only {n_scored} rows could be held out for scoring, so small differences cannot be seen."
-    rare = list(sample.classes[np.bincount(sample.codes, sample.held) < FEW_PER_CLASS])
-    if rare and n_scored >= FEW_SCORED:
-        yield f"The scores say little about {listing(rare)}: under {FEW_PER_CLASS} held-out rows per class."
+    unweighted = [
+        name for name, model in candidates.items() if not has_fit_parameter(last_step(model), "sample_weight")
+    ]
+    if sample.is_weighted and unweighted:
+        yield f"Fitted without the weights, for want of a sample_weight parameter: {listing(unweighted)}."
+    yield from _repeats(sample)
+    yield from _too_few(sample)
     if sparse.issparse(sample.encoded):
         return
     gappy = np.flatnonzero(schema.used & (np.isnan(sample.encoded).mean(axis=0) > MANY_GAPS))
     if gappy.size:
         yield f"Over {MANY_GAPS:.0%} of the cells are empty in {listing([schema.names[j] for j in gappy])}."
-    if (copies := _excess_copies(sample.encoded[:, schema.used])) > MANY_COPIES:
+
+
+def _repeats(sample: Sample) -> Iterator[str]:
+    if (share := sample.n_copies / len(sample.y)) >= 0.01:
+        yield f"{share:.0%} of the rows repeat another row. Copies were kept on one side of the split."
+    if sample.subjects is not None:
+        columns = listing([sample.schema.names[j] for j in sample.subjects.columns], 4)
+        n_subjects = (np.bincount(sample.subjects.codes) > 1).sum()
         yield (
-            f"{copies:.0%} of the rows repeat another row, beyond what independent columns would give. "
-            "If they are copies of one record, the scores flatter the models that memorise."
+            f"{n_subjects:,} people or things seem to have several rows each, which agree in {columns}. Each "
+            "was kept on one side of the split, so the scores are for new ones. To decide this yourself, "
+            "name the groups."
         )
 
 
-def _excess_copies(cells: np.ndarray) -> float:
-    """The share of rows that repeat another, in a table too varied for that to happen by chance."""
-
-    def repeats(table: np.ndarray) -> float:
-        return pd.util.hash_pandas_object(pd.DataFrame(table), index=False).duplicated().mean()
-
-    share = repeats(cells)
-    by_chance = share > MANY_COPIES and repeats(np.random.default_rng(0).permuted(cells, axis=0)) > share / 20
-    return 0.0 if by_chance else share
+def _too_few(sample: Sample) -> Iterator[str]:
+    n_scored, n_groups = int(sample.held.sum()), len(np.unique(sample.groups[sample.held]))
+    if n_groups < FEW_SCORED:
+        what = f"{n_groups} {'rows' if n_groups == n_scored else 'groups of rows'}"
+        yield f"Only {what} could be held out for scoring, so small differences cannot be seen."
+    counts = np.bincount(sample.target.strata(sample.y), sample.held)
+    rare = list(sample.target.stratum_names[counts < FEW_PER_CLASS])
+    if rare and n_scored >= FEW_SCORED:
+        yield f"The scores say little about {listing(rare)}: under {FEW_PER_CLASS} held-out rows per class."

@@ -2,19 +2,23 @@
 
 import io
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
 
 import jinja2
 import matplotlib.style
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from stablelearn import plots
-from stablelearn._audit.stress import CUT, KINDS
+from stablelearn._audit import captions
+from stablelearn._audit.evidence import BASE_RATE
+from stablelearn._audit.stress import KINDS
+from stablelearn._audit.tables import AuditTables
 from stablelearn._core.output import printable
 
-if TYPE_CHECKING:
-    from stablelearn._audit.result import Audit
+# More lines than this cannot be told apart in one figure.
+MAX_DRAWN_MODELS = 4
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -24,51 +28,59 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals["BASE_RATE"] = BASE_RATE
 
 
-def summary(audit: "Audit") -> str:
+def summary(audit: AuditTables) -> str:
     return _TEMPLATES.get_template("notebook.html").render(audit=audit)
 
 
-def page(audit: "Audit") -> str:
+def page(audit: AuditTables) -> str:
     roles = audit.roles[audit.roles["role"] != "irrelevant"].sort_values("confidence", ascending=False)
     order = list(dict.fromkeys([*audit.fragility.index, *roles.index]))
-    worst = audit.shifts.groupby(["counted", "kind"], sort=False).max()
     return _TEMPLATES.get_template("report.html").render(
         audit=audit,
-        figures=_figures(audit),
+        figures=_svgs(audit),
+        captions=captions,
         roles=audit.roles.loc[order],
-        causes=_causes(audit),
-        worst_by_kind=worst.sort_index(ascending=False, level=0, sort_remaining=False),
-        kinds=KINDS,
+        threats=_threats(audit),
+        kinds={kind: KINDS[kind] for kind in KINDS if kind in audit.shifts.index.get_level_values("kind")},
     )
 
 
-def _causes(audit: "Audit") -> list:
-    """The stressed columns whose cut does not count."""
-    return [column for kind, column, _, counted in audit.shifts.index if kind == CUT and not counted]
+def _threats(audit: AuditTables, count: int = 5) -> pd.DataFrame:
+    """The shifts with the largest expected harm to the ordinary model, one for each column."""
+    harm = audit.shifts[audit.ordinary] - audit.scores.loc[audit.ordinary, "unshifted"]
+    expected = (harm * audit.plausibility).sort_values(ascending=False, kind="stable")
+    expected = expected[expected >= captions.UNSEEN]
+    return audit.shifts.loc[expected.index[~expected.index.get_level_values("column").duplicated()][:count]]
 
 
-def _figures(audit: "Audit") -> dict[str, Markup]:
-    fragility = audit.fragility.rename(index={name: f"{name} (cause)" for name in _causes(audit)})
-    drawings: dict[str, tuple[Any, Any, dict]] = {
-        "roles": (plots.roles, audit.roles, {}),
-        "fragility": (plots.fragility, fragility if len(fragility) else None, {}),
-        "trade_off": (plots.trade_off, audit.trade_off, {}),
-        "bias_curve": (plots.bias_curve, audit.bias_curve, {"training_rate": audit.training_rate}),
-        "love": (plots.love, audit.balance, {}),
-        "weights": (plots.weights, audit.weights, {}),
-        "relevance": (plots.relevance_profile, audit.relevance, {}),
-    }
+def _figures(audit: AuditTables) -> Iterator[tuple[str, Figure]]:
+    safest = audit.scores["worst"].drop(BASE_RATE).sort_values().index
+    models = list(dict.fromkeys([audit.ordinary, audit.recommended, *safest]))[:MAX_DRAWN_MODELS]
+    yield "roles", plots.roles(audit.roles)
+    yield "calibration", plots.calibration(audit.calibration.loc[models[:2]])
+    if len(audit.fragility):
+        yield "fragility", plots.fragility(audit.fragility[models])
+    if audit.trade_off is not None:
+        yield "trade_off", plots.trade_off(audit.trade_off)
+    if audit.bias_curve is not None:
+        curve = audit.bias_curve[[*models, BASE_RATE]]
+        yield "bias_curve", plots.bias_curve(curve, training_rate=audit.training_rate)
+    if audit.balance is not None and audit.weights is not None:
+        yield "love", plots.love(audit.balance)
+        yield "weights", plots.weights(audit.weights)
+    if audit.relevance is not None:
+        yield "relevance", plots.relevance_profile(audit.relevance)
+
+
+def _svgs(audit: AuditTables) -> dict[str, Markup]:
     settings = {"svg.fonttype": "none", "svg.hashsalt": "stablelearn"}
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         # The browser draws the text, so it does not matter which scripts matplotlib's font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        return {
-            name: _svg(draw(data, **options))
-            for name, (draw, data, options) in drawings.items()
-            if data is not None
-        }
+        return {name: _svg(figure) for name, figure in _figures(audit)}
 
 
 def _svg(figure: Figure) -> Markup:

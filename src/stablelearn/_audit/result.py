@@ -1,20 +1,21 @@
 """What an audit found, as tables; and the same as text, plain data and HTML."""
 
 import os
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from stablelearn._audit.scoring import SUMMARIES
+from stablelearn._audit.tables import AuditTables
 from stablelearn._core.output import plain_data, printable, replacing, wrapped
 
 LINE_WIDTH = 100
+KEY = (
+    "The star marks the model to use. AUC (higher is better) and calibration error are with no shift. The rest are "
+    "Brier scores (lower is better), with 95% intervals."
+)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Audit:
+class Audit(AuditTables):
     """The result of `audit`. It prints as text, and shows as HTML in a notebook.
 
     Every score is a Brier score on held-out rows unless it is named otherwise: lower is better.
@@ -22,22 +23,32 @@ class Audit:
     Attributes
     ----------
     verdict : str
-        Which model to use, what it costs today, and what it saves at worst.
+        Which model to use, what it scores today and at worst, and how to get it.
     recommended : str
         That model's name in the tables.
     estimator : estimator
-        That model, unfitted, to be fitted on all of your rows.
+        That model, unfitted, to be fitted on all of your rows. "stable with adapt" is a `StableClassifier`
+        that adapts to each table that it predicts.
+    ordinary : str
+        The name of the ordinary model that is best today, which the others are compared with.
     scores : pandas.DataFrame
-        By model, over the what-if shifts that count: ``unshifted``, ``mean`` and ``worst``, each with a 95%
-        interval in ``*_low`` and ``*_high``; and the error rates ``unshifted_error`` and ``worst_error``.
+        By model, and last for the base rate: ``unshifted``, and the ``mean`` and ``worst`` over the what-if
+        shifts, weighed by their plausibility. With no shift, the ``auc`` and the ``calibration_error``. All
+        but the last have a 95% interval in ``*_low`` and ``*_high``. ``unshifted_error`` and ``worst_error``
+        are error rates. ``base_rate_at_worst`` is the base rate's score in that model's worst case.
     shifts : pandas.DataFrame
         Every model's score under every what-if shift, indexed by kind, column, setting and whether it counts.
+    plausibility : pandas.Series
+        For each of those shifts, the probability that the column's role allows it. It counts if above 0.
+    calibration : pandas.DataFrame
+        By model and bin of rows: the ``predicted`` probability, the ``observed`` rate, and its ``share``.
     environment_scores, environments : pandas.DataFrame or None
-        The same two tables for held-out environments.
+        Like `scores` and `shifts`, for held-out environments.
     fragility : pandas.DataFrame
-        The rise in each model's score when each influential column is cut loose. Established causes are last.
+        The rise in each model's score when each influential column is cut loose, in order of the `ordinary`
+        model's rise times its plausibility.
     fragile : list
-        The columns that are not established causes, and whose loss clearly hurts the best ordinary model.
+        The columns that are less likely causes than not, and whose loss clearly hurts the `ordinary` model.
     roles : pandas.DataFrame
         As from `discover_roles`, on the fitted rows.
     trade_off : pandas.DataFrame or None
@@ -56,28 +67,6 @@ class Audit:
         The numbers of rows on each side of the split.
     """
 
-    verdict: str
-    recommended: str
-    estimator: Any
-    scores: pd.DataFrame
-    shifts: pd.DataFrame
-    environment_scores: pd.DataFrame | None
-    environments: pd.DataFrame | None
-    fragility: pd.DataFrame
-    fragile: list
-    roles: pd.DataFrame
-    trade_off: pd.DataFrame | None
-    bias_curve: pd.DataFrame | None
-    bias_column: Any
-    training_rate: float | None
-    balance: Any
-    weights: np.ndarray | None
-    relevance: pd.DataFrame | None
-    warnings: list[str]
-    target: str | None
-    n_fitted: int
-    n_scored: int
-
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write the report, one file that needs no network. With no `path`, return it as a string."""
         from stablelearn._audit.report import page
@@ -93,11 +82,13 @@ class Audit:
         plain = {
             name: _records(value) if isinstance(value, pd.DataFrame) else value
             for name, value in vars(self).items()
-            if name not in ("estimator", "weights", "balance")
+            if name not in ("estimator", "weights", "balance", "plausibility")
         }
         for name in ("shifts", "environments", "fragility", "bias_curve", "relevance"):
             if (table := getattr(self, name)) is not None:
                 plain[name] = _records(table, under="relevance" if name == "relevance" else "brier")
+        for shift, plausibility in zip(plain["shifts"], self.plausibility, strict=True):
+            shift["plausibility"] = plausibility
         plain["balance"] = self.balance and {
             "effective_size": self.balance.effective_size,
             "columns": _records(self.balance.table.rename_axis("column")),
@@ -109,7 +100,7 @@ class Audit:
         if self.environment_scores is not None:
             parts.append(f"Real evidence: held-out environments\n{self._text_table(self.environment_scores)}")
         parts.append(f"What-if evidence: simulated shifts\n{self._text_table(self.scores)}")
-        parts.append("Brier scores with 95% intervals; lower is better. * marks the model to use.")
+        parts.append(wrapped(KEY, LINE_WIDTH))
         if self.fragile:
             roles = [f"{name} ({self.roles['role'][name]})" for name in self.fragile]
             parts.append(wrapped(f"Fragile columns, worst first: {', '.join(roles)}", LINE_WIDTH))
@@ -125,10 +116,14 @@ class Audit:
     def _text_table(self, scores: pd.DataFrame) -> str:
         names = [f"{'*' if name == self.recommended else ' '} {printable(name)}" for name in scores.index]
         width, span = max(map(len, names)), "{:.3f} [{:.3f}, {:.3f}]".format
-        lines = [["", *SUMMARIES]]
+        lines = [f"{'':{width}}  AUC    calibration  {'unshifted':20}  mean   worst"]
         for name, (_, row) in zip(names, scores.iterrows(), strict=True):
-            lines.append([name, *(span(row[k], row[f"{k}_low"], row[f"{k}_high"]) for k in SUMMARIES)])
-        return "\n".join(f"{a:{width}}  {b:20}  {c:20}  {d}" for a, b, c, d in lines)
+            today, worst = (span(row[k], row[f"{k}_low"], row[f"{k}_high"]) for k in ("unshifted", "worst"))
+            figures = (
+                f"{row['auc']:<5.3f}  {row['calibration_error']:<11.3f}  {today}  {row['mean']:.3f}  {worst}"
+            )
+            lines.append(f"{name:{width}}  {figures}")
+        return "\n".join(lines)
 
 
 def _records(table: pd.DataFrame, under: str | None = None) -> list[dict]:

@@ -1,39 +1,39 @@
 """Run an audit: split the rows, fit the models, shift the held-out rows, and judge."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from stablelearn._audit.candidates import (
-    at_robustness,
-    default_estimators,
-    encoded_once,
-    fit_all,
-    is_ordinary,
-    named_estimators,
+from stablelearn._audit.candidates import adapts, default_estimators, named_estimators
+from stablelearn._audit.choice import Choice
+from stablelearn._audit.environments import (
+    environment_folds,
+    environment_table,
+    environment_trials,
+    real_evidence,
 )
-from stablelearn._audit.environments import environment_folds, environment_trials
+from stablelearn._audit.evidence import BASE_RATE, SUMMARIES
 from stablelearn._audit.influence import influential_columns
 from stablelearn._audit.notes import data_warnings
+from stablelearn._audit.panel import Panel
 from stablelearn._audit.result import Audit
 from stablelearn._audit.sample import Sample
-from stablelearn._audit.scoring import SUMMARIES, Evidence
-from stablelearn._audit.verdict import choose, judge
-from stablelearn._audit.what_if import stress
-from stablelearn._core.exceptions import LeakageWarning, StableLearnWarning
-from stablelearn._core.output import listing
+from stablelearn._audit.verdict import command, judge
+from stablelearn._audit.what_if import HeldRows, stress
+from stablelearn._batches.compare import MIN_ROWS as MIN_BATCH_ROWS
+from stablelearn._core.arrays import effective_size
+from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.progress import watching
 from stablelearn._core.rearrange import take_columns, take_rows
-from stablelearn._core.types import ColumnNames, Seed, Table, Vector
+from stablelearn._core.types import Array, ColumnNames, Estimator, Seed, Table, Vector
 from stablelearn._estimators.crlr import CRLRClassifier
 from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
-from stablelearn._estimators.stable import StableClassifier
 from stablelearn._roles import discover_roles
+from stablelearn._tables.names import find_columns
 
 PROBE_ROWS, RELEVANCE_ROWS, MAX_STRESSED = 300, 5_000, 24
 ROBUSTNESS = pd.Index([0, 0.25, 0.5, 0.75, 1], name="robustness")
@@ -43,8 +43,10 @@ def audit(
     X: Table,
     y: Vector,
     *,
+    sample_weight: Vector = None,
+    groups: Vector = None,
     environment: Vector = None,
-    estimators: Any = None,
+    estimators: Mapping[str, Estimator] | Sequence[Estimator] | None = None,
     stable: ColumnNames = None,
     unstable: ColumnNames = None,
     max_rows: int = 50_000,
@@ -53,7 +55,8 @@ def audit(
     """Show, from training data alone, what a shift would cost each model, and which model to use.
 
     The models are fitted on 70% of the rows, and scored on the rest (5,000 at most): as they are, and with
-    each influential column shifted in turn. No model is scored on a row that it has seen.
+    each influential column shifted in turn. No model is scored on a row that it has seen, on a copy of one,
+    or on another row of the same group.
 
     Parameters
     ----------
@@ -61,11 +64,16 @@ def audit(
         A raw table.
     y : array-like of shape (n_rows,)
         Its labels.
+    sample_weight : array-like of shape (n_rows,) or column name, optional
+        The rows' weights, such as a survey's. Every fit and every score uses them.
+    groups : array-like of shape (n_rows,) or column name, optional
+        Rows with one value, such as one person's, stay on one side of every split. By default the audit looks
+        for such rows itself, and says what it found.
     environment : array-like of shape (n_rows,) or column name, optional
         Each row's site or period. Each is held out in turn, and this real evidence then decides the verdict.
-        A column named here is not used as a feature.
+        A column named here, or for the two above, is not used as a feature.
     estimators : dict of str to classifier, or list of classifiers, optional
-        Your own models, in place of logistic regression, boosted trees, CRLR, Causal-RLVQ and
+        Your own models, in place of logistic regression, boosted trees, CRLR, Causal-RLVQ and four uses of
         `StableClassifier`. They get `X` as it is, need ``predict_proba``, and are cloned before fitting.
     stable, unstable : list of column names, optional
         What you know of the columns, as for `discover_roles`.
@@ -86,69 +94,72 @@ def audit(
     'Coughing'
     """
     rng = np.random.default_rng(random_state)
-    seed = int(rng.integers(2**31))
-    knowledge: dict[str, Any] = {"stable": stable, "unstable": unstable, "random_state": seed}
-    candidates = default_estimators(**knowledge) if estimators is None else named_estimators(estimators)
-    names = pd.Index(list(candidates), name="model")
-    ordinary = [name for name in names if is_ordinary(candidates[name])]
-    sample = Sample.draw(X, y, environment, max_rows, rng)
-    folds = [] if environment is None else environment_folds(sample)
-    table = sample.typed() if estimators is None else sample.X
-    seen, used = rng.permutation(np.flatnonzero(~sample.held)), np.flatnonzero(sample.schema.used).tolist()
+    seed, is_default = int(rng.integers(2**31)), estimators is None
+    candidates = (
+        default_estimators(seed, stable, unstable) if estimators is None else named_estimators(estimators)
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", StableLearnWarning)
+        sample = Sample.draw(
+            X, y, rng, max_rows=max_rows, sample_weight=sample_weight, groups=groups, environment=environment
+        )
+        # From here on, our warnings repeat those or ask for other settings. Other libraries' are kept.
+        warnings.simplefilter("ignore", StableLearnWarning)
+        if is_default and effective_size(sample.weight[sample.held]) < MIN_BATCH_ROWS:
+            candidates = {name: estimator for name, estimator in candidates.items() if not adapts(estimator)}
+        folds = [] if environment is None else environment_folds(sample)
+        table = sample.typed() if is_default else sample.X
+        panel = Panel.fit(candidates, table, sample, seen := rng.permutation(np.flatnonzero(~sample.held)))
+        roles = panel.models["stable"].roles_ if is_default else _roles(sample, seen, stable, unstable, seed)
+        places = environment_trials(candidates, table, sample, folds, rng)
+        held, influential = _held_rows(panel, table, sample, is_default, rng)
+        outcome = stress(held, influential[:MAX_STRESSED], roles, rng)
 
-    with _noting_warnings() as caught:
-        training_X, training_y, sites = sample.training(table, seen)
-        models = fit_all(candidates, training_X, training_y, sites)
-        if estimators is None:
-            roles = _first(models, StableClassifier).roles_
-        else:
-            roles = discover_roles(training_X, training_y, environment=sites, **knowledge)
-        places = environment_trials(candidates, table, sample, folds, rng) if folds else {}
-    notes = [*dict.fromkeys(str(warning.message) for warning in caught), *data_warnings(sample)]
+        names, everything = panel.names, outcome.evidence(seed)
+        figures, calibration = held.ranking_and_calibration(names, seed)
+        has_suspects = find_columns(sample.schema.names, unstable).size > 0
+        what_if = Choice(everything.of(names).joined(figures), candidates, is_expected=has_suspects)
+        fragility, fragile = outcome.fragility(what_if.ordinary, seed)
+        bias_column = _bias_column(fragility[what_if.ordinary], roles, outcome.links)
+        bias_curve = None if bias_column is None else outcome.bias_curve(bias_column)[names]
+        relevance = (
+            _relevance(table, sample, seen, influential, seed) if panel.first(CRLVQClassifier) else None
+        )
 
-    models, readable = encoded_once(models, table) if estimators is None else (models, table)
-    influential = influential_columns(models, take_rows(readable, seen[:PROBE_ROWS]), used, rng)
+    real = None
+    if places:
+        unshifted = replace(held.unshifted, losses=held.unshifted.losses[held.panel.names.get_indexer(names)])
+        real = Choice(real_evidence(names, unshifted, places, sample, seed).joined(figures), candidates, True)
+    recommended, verdict = judge(what_if, real, fragile)
+    if is_default:
+        names_columns = any(given is not None for given in (environment, stable, unstable))
+        verdict += " " + command(recommended, what_if.scores, names_columns)
+    notes = [*dict.fromkeys(str(warning.message) for warning in caught), *data_warnings(sample, candidates)]
     if len(influential) > MAX_STRESSED:
         notes.append(f"Many columns move the predictions. Only the {MAX_STRESSED} strongest were shifted.")
-        influential = influential[:MAX_STRESSED]
-    hedged, balanced = _first(models, StableClassifier), _first(models, CRLRClassifier)
-    contestants = dict(zip(names, models, strict=True))
-    contestants |= {level: at_robustness(hedged, level) for level in ROBUSTNESS if hedged}
-    causes = set(roles.index[roles["role"] == "cause"])
-    if len(influential) == 1 and roles["role"].iloc[influential[0]] == "undecided":
-        causes.add(roles.index[influential[0]])
-        notes.append(
-            f"Only {listing(roles.index[influential])} moves the predictions, so it is taken for a cause."
-        )
-    everything = stress(contestants, readable, sample, influential, causes, rng)
-
-    outcome = everything.of(names)
-    what_if = outcome.evidence(seed)
-    real = Evidence.gather(names, outcome.unshifted, list(places.values()), seed) if places else None
-    fragility, fragile = outcome.fragility(choose(what_if, ordinary)[1])
-    recommended, verdict = judge(what_if, real, ordinary, fragile)
-    bias_column = next(iter(fragile or fragility.index), None)
-    by_place = [trial.brier for trial in places.values()]
-    profiled = used if len(used) <= MAX_STRESSED else influential
-    has_profile = profiled and _first(models, CRLVQClassifier)
+    trade_off = everything.scores.drop(names)[list(SUMMARIES)]
+    balanced = panel.first(CRLRClassifier)
     return Audit(
         verdict=verdict,
         recommended=recommended,
         estimator=clone(candidates[recommended]),
+        ordinary=what_if.ordinary,
         scores=what_if.scores,
-        shifts=outcome.table(),
+        shifts=outcome.table()[names],
+        plausibility=outcome.plausibility(),
+        calibration=calibration,
         environment_scores=real.scores if real else None,
-        environments=pd.DataFrame(by_place, pd.Index(places, name="environment"), names) if real else None,
-        fragility=fragility,
+        environments=environment_table(names, places) if real else None,
+        fragility=fragility[names.drop(BASE_RATE)],
         fragile=fragile,
-        roles=roles.iloc[used].rename_axis("column"),
-        trade_off=everything.of(ROBUSTNESS).evidence(seed).scores[list(SUMMARIES)] if hedged else None,
-        bias_curve=None if bias_column is None else outcome.bias_curve(bias_column),
+        roles=roles[sample.schema.used].rename_axis("column"),
+        trade_off=trade_off.set_axis(ROBUSTNESS) if len(trade_off) else None,
+        bias_curve=bias_curve,
         bias_column=bias_column,
         training_rate=None if bias_column is None else outcome.links[bias_column].training_rate,
         balance=balanced.balance_ if balanced else None,
         weights=balanced.sample_weight_ if balanced else None,
-        relevance=_relevance(table, sample, seen, profiled, seed) if has_profile else None,
+        relevance=relevance,
         warnings=notes,
         target=str(y.name) if getattr(y, "name", None) else None,
         n_fitted=len(seen),
@@ -156,23 +167,45 @@ def audit(
     )
 
 
-@contextmanager
-def _noting_warnings() -> Iterator[list[warnings.WarningMessage]]:
-    """Collect warnings. Of our own, only leakage is about the data; the rest ask for other settings."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore", StableLearnWarning)
-        warnings.simplefilter("always", LeakageWarning)
-        yield caught
+def _held_rows(
+    panel: Panel, table: Table, sample: Sample, is_default: bool, rng: np.random.Generator
+) -> tuple[HeldRows, list[int]]:
+    """The held-out rows before the panel, which gains the robustness curve; and the columns to shift."""
+    panel = panel.with_robustness(ROBUSTNESS)
+    panel, table = panel.encoded_once(table) if is_default else (panel, table)
+    held = HeldRows(panel, take_rows(table, np.flatnonzero(sample.held)), sample)
+    probe = take_rows(table, rng.permutation(np.flatnonzero(~sample.held))[:PROBE_ROWS])
+    fixed, used = panel.where(lambda model: not adapts(model)), np.flatnonzero(sample.schema.used).tolist()
+    return held, influential_columns(fixed, probe, used, held.unshifted.score[-1], rng)
 
 
-def _first(models: list, kind: type) -> Any:
-    return next((model for model in models if isinstance(model, kind)), None)
+def _roles(
+    sample: Sample, rows: Array, stable: ColumnNames, unstable: ColumnNames, seed: int
+) -> pd.DataFrame:
+    X, y = take_rows(sample.X, rows), sample.labels[rows]
+    return discover_roles(
+        X, y, stable=stable, unstable=unstable, random_state=seed, **sample.fit_arguments(rows)
+    )
 
 
-def _relevance(table: Any, sample: Sample, seen: np.ndarray, positions: list[int], seed: int) -> pd.DataFrame:
-    # The first row of each class is added, so that a rare one cannot leave a single class.
-    rows = np.union1d(seen[:RELEVANCE_ROWS], seen[np.unique(sample.codes[seen], return_index=True)[1]])
-    X, y, _ = sample.training(take_columns(table, positions), rows)
-    with _noting_warnings(), watching(None):
-        profile = relevance_path(X, y, random_state=seed)
+def _bias_column(harm: pd.Series, roles: pd.DataFrame, among: Mapping) -> Hashable | None:
+    """The column whose link, should it come from how the rows were collected, is expected to cost most."""
+    return max(among, key=lambda name: harm[name] * roles["effect"][name], default=None)
+
+
+def _relevance(
+    table: Table, sample: Sample, seen: Array, influential: list[int], seed: int
+) -> pd.DataFrame | None:
+    used = np.flatnonzero(sample.schema.used).tolist()
+    if not (positions := used if len(used) <= MAX_STRESSED else influential[:MAX_STRESSED]):
+        return None
+    # The first row of each stratum is added, so that a rare one cannot leave a single class.
+    firsts = np.unique(sample.target.strata(sample.y[seen]), return_index=True)[1]
+    rows = np.union1d(seen[:RELEVANCE_ROWS], seen[firsts])
+    X, weight = (
+        take_rows(take_columns(table, positions), rows),
+        sample.fit_arguments(rows).get("sample_weight"),
+    )
+    with watching(None):
+        profile = relevance_path(X, sample.labels[rows], sample_weight=weight, random_state=seed)
     return profile.set_axis(sample.schema.index[positions].rename("column"))

@@ -1,89 +1,150 @@
 """The rows that an audit works on: sampled if there are too many, and split once into fitted and scored."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from stablelearn._audit.subjects import Subjects, find_subjects
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.rearrange import take_rows
-from stablelearn._tables.inputs import as_table
+from stablelearn._core.types import Array, Matrix, Table, Vector
+from stablelearn._tables.inputs import as_table, check_weights
 from stablelearn._tables.names import split_environment
+from stablelearn._tables.repeats import copy_groups
 from stablelearn._tables.schema import Schema
-from stablelearn._tables.target import encode_classes
+from stablelearn._tables.splits import hold_out
+from stablelearn._tables.target import Classes, Target, as_labels
+from stablelearn._tables.training import training_set
 
 MIN_ROWS, HELD_SHARE, MAX_HELD_ROWS = 30, 0.3, 5_000
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`encoded` is `X` through `schema`. `held` marks the rows that are scored, and never fitted on."""
+    """A table and what is known of each row.
 
-    X: Any
-    encoded: Any
+    `encoded` is `X` through `schema`, and `y` is `labels` through `target`. Rows with one code in `groups`
+    belong together: the user said so, or they are copies, or they are records of one of the `subjects`.
+    `held` marks the rows that are scored, and never fitted on. It never divides a group.
+    """
+
+    X: Table
+    encoded: Matrix
     schema: Schema
-    classes: np.ndarray
-    codes: np.ndarray
-    environment: np.ndarray | None
-    held: np.ndarray
+    target: Target
+    labels: Array
+    y: Array
+    weight: Array
+    environment: Array | None
+    groups: Array
+    held: Array
+    subjects: Subjects | None
+    n_copies: int
     n_given: int
 
     @classmethod
-    def draw(cls, X: Any, y: Any, environment: Any, max_rows: int, rng: np.random.Generator) -> Self:
-        X, environment = split_environment(as_table(X), environment)
-        target, codes = encode_classes(y)
-        check_consistent_length(X, codes, environment)
-        if min(len(codes), max_rows) < MIN_ROWS:
-            limit = f"max_rows is {max_rows}" if max_rows < MIN_ROWS else f"the table has {len(codes)}"
+    def draw(
+        cls,
+        X: Table,
+        y: Vector,
+        rng: np.random.Generator,
+        *,
+        max_rows: int,
+        sample_weight: Vector = None,
+        groups: Vector = None,
+        environment: Vector = None,
+    ) -> Self:
+        X, (sample_weight, groups, environment) = _split_columns(
+            as_table(X), sample_weight=sample_weight, groups=groups, environment=environment
+        )
+        labels = as_labels(y)
+        check_consistent_length(X, labels, groups, environment)
+        weight = check_weights(sample_weight, len(labels))
+        kept = np.flatnonzero(weight > 0)
+        if min(n_given := len(kept), max_rows) < MIN_ROWS:
+            limit = f"max_rows is {max_rows}" if max_rows < MIN_ROWS else f"the table has {n_given}"
             raise ValueError(f"An audit needs at least {MIN_ROWS} rows, but {limit}.")
-
-        n_given = len(codes)
-        if environment is not None:
-            environment = column_or_1d(np.asarray(environment, dtype=object))
+        target = Classes.of(labels[kept])
         if n_given > max_rows:
-            kept = _stratified(codes, max_rows, rng)
-            # However rare a class is, it stays in the sample.
-            kept[np.unique(codes, return_index=True)[1][np.bincount(codes, kept) == 0]] = True
-            X, codes = take_rows(X, np.flatnonzero(kept)), codes[kept]
-            environment = None if environment is None else environment[kept]
-        held = _stratified(codes, min(int(HELD_SHARE * len(codes)), MAX_HELD_ROWS), rng)
-        if not held.any():
+            kept = kept[~hold_out(target.strata(target.encode(labels[kept])), 1 - max_rows / n_given, rng)]
+        X, labels, weight = X if len(kept) == len(labels) else take_rows(X, kept), labels[kept], weight[kept]
+        groups, environment = (
+            None if cells is None else column_or_1d(np.asarray(cells, dtype=object))[kept]
+            for cells in (groups, environment)
+        )
+
+        schema, _, rows, *_ = training_set(X, labels, target=target)
+        schema.require_a_column(len(labels))
+        encoded, y = rows.whole.X, rows.whole.y
+        copies = copy_groups(encoded, y, schema.used)
+        subjects = find_subjects(encoded, y, schema, target, copies) if groups is None else None
+        groups = _joined(len(y), copies, groups if subjects is None else subjects.codes)
+        held = hold_out(target.strata(y), min(HELD_SHARE, MAX_HELD_ROWS / len(y)), rng, groups)
+        held &= 2 * np.bincount(groups)[groups] <= len(y)  # a group of most of the rows is for fitting
+        if not held.any() or np.ptp(y[~held]) == 0:
             raise ValueError(
-                "No class has enough rows to hold some out. Is the target an id or a measurement?"
+                "Too few separate rows or groups of each class are left to hold some out. Is the target an "
+                "id or a measurement?"
             )
-        schema = Schema.infer(X)
-        schema.require_a_column(len(codes))
-        return cls(X, schema.encode(X), schema, target.labels, codes, environment, held, n_given)
+        n_copies = 0 if copies is None else len(y) - len(np.unique(copies))
+        return cls(
+            X,
+            encoded,
+            schema,
+            target,
+            labels,
+            y,
+            weight,
+            environment,
+            groups,
+            held,
+            subjects,
+            n_copies,
+            n_given,
+        )
 
     @property
-    def labels(self) -> np.ndarray:
-        return self.classes[self.codes]
+    def is_weighted(self) -> bool:
+        return bool((self.weight != 1).any())
 
-    def training(self, X: Any, rows: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        """Some rows of `X`, their labels, and their environments if they span several."""
-        sites = None if self.environment is None else self.environment[rows]
-        several = sites is not None and pd.Series(sites).nunique() > 1
-        return take_rows(X, rows), self.labels[rows], sites if several else None
+    def fit_arguments(self, rows: Array) -> dict[str, Array]:
+        """What a fit on some rows can be told beside their labels."""
+        arguments = {"sample_weight": self.weight[rows]} if self.is_weighted else {}
+        if self.environment is not None and pd.Series(self.environment[rows]).nunique() > 1:
+            arguments["environment"] = self.environment[rows]
+        return arguments
 
-    def column(self, position: int) -> np.ndarray:
+    def column(self, position: int) -> Array:
         return np.ravel(to_dense(self.encoded[:, [position]]))
 
-    def typed(self) -> Any:
-        """The table with its text parsed, so that our models need not parse it again under every shift."""
+    def typed(self) -> Table:
+        """The table with its text parsed, so that each of our models need not parse it again."""
         if (not self.schema.details and not self.schema.left_out) or sparse.issparse(self.X):
             return self.X
         return self.schema.decode(self.encoded)
 
 
-def _stratified(codes: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Mark about `size` random rows, with every class at its share, rounded to the nearest row."""
-    order = rng.permutation(len(codes))
-    order = order[np.argsort(codes[order], kind="stable")]
-    counts = np.bincount(codes)
-    rank = np.arange(len(codes)) - np.repeat(counts.cumsum() - counts, counts)
-    marked = np.zeros(len(codes), dtype=bool)
-    marked[order] = rank < np.repeat(np.rint(counts * size / len(codes)), counts)
-    return marked
+def _split_columns(X: Table, **vectors: Vector) -> tuple[Table, list[Vector]]:
+    """The features, and some values by row, each of which may be given as the name of a frame's column."""
+    parts = [split_environment(X, vector, role) for role, vector in vectors.items()]
+    if all(features is X for features, _ in parts):
+        return X, list(vectors.values())
+    names = [name for name in X.columns if all(name in features.columns for features, _ in parts)]
+    return X[names], [cells for _, cells in parts]
+
+
+def _joined(n_rows: int, *groupings: Array | None) -> Array:
+    """Group codes that join two rows if any of the groupings does. A gap joins none."""
+    rows, links = np.arange(n_rows), sparse.eye_array(n_rows, format="csr")
+    for grouping in groupings:
+        if grouping is not None:
+            codes = pd.factorize(grouping)[0]
+            _, first, members = np.unique(codes, return_index=True, return_inverse=True)
+            leaders = np.where(codes < 0, rows, first[members])
+            links += sparse.csr_array((np.ones(n_rows), (rows, leaders)), shape=links.shape)
+    return connected_components(links, directed=False)[1]

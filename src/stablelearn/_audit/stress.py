@@ -1,27 +1,31 @@
-"""The what-if shifts of one column: what each does to the held-out rows, and what it assumes."""
+"""The what-if shifts of one column: what each does to the held-out rows, and how plausible that is."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
+from stablelearn._audit.panel import systematic_sample
+from stablelearn._audit.sample import Sample
 from stablelearn._core.arrays import effective_size
+from stablelearn._core.types import Array
 from stablelearn.shifts import agreement_weights, upper_half
 
 CUT, TOGETHER, REVERSED, SET = "cut loose", "cut together", "reversed", "set"
 MOVED, SELECTED, MISSING = "moved", "selected", "missing"
 KINDS = {
-    CUT: "The column's values are shuffled among the rows, and the labels stay. It assumes that the column "
-    "does not cause the label, and that no other column follows it.",
-    TOGETHER: "All the shifted columns that are not known causes are cut loose at once. It is tried only "
-    "when a cause is known, as the label must come from somewhere.",
+    CUT: "The column's values are shuffled among the rows, and the labels stay. That can happen only if the "
+    "column does not cause the label, so its plausibility is the probability of that.",
+    TOGETHER: "The columns that are more likely effects than not are all cut loose at once. Its plausibility "
+    "is that of the least sure of them.",
     REVERSED: "Each row takes the column's value from a row of another class, so the link points the other "
-    "way. It assumes that the link came from how the rows were collected.",
+    "way. Its plausibility is the probability that the column is an effect.",
     SET: "Every row gets one common value, from the half that goes with the label (high) or the other half "
-    "(low). It assumes what cutting loose does.",
+    "(low). It is as plausible as cutting loose.",
     MOVED: "Rows in one half of the column get four times the weight of the others. Every row keeps its "
-    "true label, so this assumes nothing about the column's role.",
+    "true label, so this can happen whatever the column's role.",
     SELECTED: "Rows are reweighted until the column agrees with the label at a given rate. This does not "
     "count towards the verdict, as it also bends the link of any cause that the column resembles.",
     MISSING: "The column becomes all gaps. This does not count towards the verdict, as you would see it "
@@ -31,78 +35,89 @@ SELECTION_RATES, BIAS_RATES = (0.1, 0.5, 0.9), np.arange(1, 10) / 10
 MOVE_FACTOR, N_BINS = 4.0, 10
 # Weights that rest on fewer rows than this measure luck, and the worst of many shifts would find it.
 MIN_EFFECTIVE_ROWS = 25
+# Each bin gets this many rows' worth of the base rate, so that a rare value does not look decisive.
+PRIOR_ROWS = 10
 
 
 @dataclass(frozen=True)
 class Shift:
-    """New weights for the held-out rows, or the `donors` whose values they take in the column."""
+    """A change to the held-out rows, and the probability that the column's role allows it.
+
+    It multiplies the rows' weights by `factors`; or gives them the values of `donors` in the column; or, with
+    neither, empties the column.
+    """
 
     kind: str
-    column: Any
+    column: Hashable
     setting: str
-    counted: bool
-    weights: np.ndarray | None = None
-    donors: np.ndarray | None = None
+    plausibility: float
+    factors: Array | None = None
+    donors: Array | None = None
 
 
 @dataclass(frozen=True)
 class Link:
     """How a column goes with the label, learnt from the training rows.
 
-    Its values are split in two halves: those that go with class `favoured`, and the rest. A row agrees when
-    it has both such a value and that class, or neither. The arrays describe the held-out rows.
+    Its values are split in two halves: the high ones, which go with one favoured stratum, and the rest. A row
+    agrees when it has both a high value and that stratum, or neither. The arrays describe the held-out rows.
     """
 
-    favoured: int
     training_rate: float
-    values: np.ndarray
-    bins: np.ndarray
-    leans: np.ndarray
-    agrees: np.ndarray
-    codes: np.ndarray
+    bins: Array
+    is_high: Array
+    is_favoured: Array
+    strata: Array
+    weight: Array
 
     @classmethod
-    def learn(cls, values: np.ndarray, is_category: bool, codes: np.ndarray, held: np.ndarray) -> "Link":
-        """From one encoded column and the class codes of all rows; `held` marks those not to learn from."""
-        gaps, seen = np.isnan(values), ~held
-        distinct = np.unique(values[held], return_inverse=True)[1]
+    def learn(cls, sample: Sample, position: int) -> Self:
+        values, strata, held = sample.column(position), sample.target.strata(sample.y), sample.held
+        gaps, seen, weight = np.isnan(values), ~held, sample.weight / sample.weight.mean()
         known = values[seen & ~gaps]
-        if not is_category and known.size:
+        if not sample.schema.n_levels[position] and known.size:
             edges = np.unique(np.quantile(known, np.arange(1, N_BINS) / N_BINS, method="lower"))
             values = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
-        bins = np.where(gaps, 0, values + 1).astype(int)
-        counts = np.zeros((bins.max() + 1, codes.max() + 1))
-        np.add.at(counts, (bins[seen], codes[seen]), 1)
+        bins = np.where(gaps, 0, pd.factorize(values)[0] + 1)
+        counts = np.zeros((bins.max() + 1, sample.target.n_strata))
+        np.add.at(counts, (bins[seen], strata[seen]), weight[seen])
         prior = counts.sum(axis=0) / counts.sum()
-        # Ten rows' worth of the prior keeps a rare value from looking decisive.
-        shares = (counts + 10 * prior) / (counts.sum(axis=1, keepdims=True) + 10)
+        shares = (counts + PRIOR_ROWS * prior) / (counts.sum(axis=1, keepdims=True) + PRIOR_ROWS)
         favoured = 1 if len(prior) == 2 else int((counts.sum(axis=1) @ (shares - prior) ** 2).argmax())
-        share = shares[bins, favoured]
-        leans = share > share[seen][~upper_half(share[seen])].max()
-        agrees = leans == (codes == favoured)
-        rate = np.mean([agrees[seen & ((codes == favoured) == side)].mean() for side in (False, True)])
-        return cls(favoured, float(rate), distinct, bins[held], leans[held], agrees[held], codes[held])
+        share, is_favoured = shares[bins, favoured], strata == favoured
+        is_high = share > share[seen][~upper_half(share[seen])].max()
+        sides = [side for side in (seen & is_favoured, seen & ~is_favoured) if side.any()]
+        rate = np.mean([np.average((is_high == is_favoured)[side], weights=weight[side]) for side in sides])
+        return cls(float(rate), bins[held], is_high[held], is_favoured[held], strata[held], weight[held])
 
-    def weights(self, rate: float) -> np.ndarray:
-        """Held-out row weights under which the column agrees at `rate` in every class."""
-        return agreement_weights(self.agrees, self.codes, rate)
+    def factors(self, rate: float) -> Array:
+        """Factors on the held-out rows' weights, under which the column agrees at `rate` in every stratum."""
+        return agreement_weights(self.is_high == self.is_favoured, self.strata, rate, self.weight)
 
 
-def shifts_of(column: Any, link: Link, is_cause: bool, rng: np.random.Generator) -> Iterator[Shift]:
-    """The shifts of one column. Every column gets the same; its role only says which of them count."""
-    n_rows, can_break = len(link.codes), not is_cause
-    yield Shift(CUT, column, "", can_break, donors=rng.permutation(n_rows))
-    is_favoured = link.codes == link.favoured
-    if is_favoured.any() and not is_favoured.all():
-        rest, favoured = (rng.choice(np.flatnonzero(side), n_rows) for side in (~is_favoured, is_favoured))
-        yield Shift(REVERSED, column, "", can_break, donors=np.where(is_favoured, rest, favoured))
-    for name, half in (("high", link.leans), ("low", ~link.leans)):
+def shuffled(weight: Array, rng: np.random.Generator) -> Array:
+    """A donor for each row, drawn by weight. With equal weights it is a permutation."""
+    return rng.permutation(systematic_sample(weight, len(weight)))
+
+
+def cut(column: Hashable, role: pd.Series, weight: Array, rng: np.random.Generator) -> Shift:
+    """`role` is the column's row of the role table."""
+    return Shift(CUT, column, "", 1 - role["cause"], donors=shuffled(weight, rng))
+
+
+def further_shifts(
+    column: Hashable, role: pd.Series, link: Link, rng: np.random.Generator
+) -> Iterator[Shift]:
+    """A column's shifts beside its cut. Every column gets the same; its role only weighs them."""
+    if link.is_favoured.any() and not link.is_favoured.all():
+        rest, favoured = (shuffled(link.weight * side, rng) for side in (~link.is_favoured, link.is_favoured))
+        yield Shift(REVERSED, column, "", role["effect"], donors=np.where(link.is_favoured, rest, favoured))
+    for name, half in (("high", link.is_high), ("low", ~link.is_high)):
         if half.any():
-            typical = np.argmax(link.bins == np.bincount(link.bins[half]).argmax())
-            yield Shift(SET, column, name, can_break, donors=np.full(n_rows, typical))
-            yield Shift(MOVED, column, name, True, weights=np.where(half, MOVE_FACTOR, 1.0))
+            typical = np.argmax(link.bins == np.bincount(link.bins[half], link.weight[half]).argmax())
+            yield Shift(SET, column, name, 1 - role["cause"], donors=np.full(len(half), typical))
+            yield Shift(MOVED, column, name, 1, factors=np.where(half, MOVE_FACTOR, 1.0))
     for rate in SELECTION_RATES:
-        weights = link.weights(rate)
-        if effective_size(weights) >= MIN_EFFECTIVE_ROWS:
-            yield Shift(SELECTED, column, f"at rate {rate:g}", False, weights=weights)
-    yield Shift(MISSING, column, "", False)
+        if effective_size(link.weight * link.factors(rate)) >= MIN_EFFECTIVE_ROWS:
+            yield Shift(SELECTED, column, f"at rate {rate:g}", 0, factors=link.factors(rate))
+    yield Shift(MISSING, column, "", 0)

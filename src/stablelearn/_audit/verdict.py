@@ -1,77 +1,97 @@
-"""Choose a model from the evidence, and say why in plain words."""
+"""Say in plain words which model to use, and why. A sentence appears only where the scores bear it out."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
-from stablelearn._audit.scoring import WORTHWHILE, Evidence
+import pandas as pd
+
+from stablelearn._audit.candidates import COMMANDS, ORDINARY_STABLE, adapts, is_ordinary
+from stablelearn._audit.choice import Choice
+from stablelearn._audit.evidence import BASE_RATE, worthwhile
+from stablelearn._batches.compare import MIN_ROWS
 from stablelearn._core.output import listing
 
-# Where a shift ruins every model, the least confident one wins by a little. That is no protection.
-MIN_SHARE_OF_HARM = 0.1
-# The worst case is an extreme and rough figure, so between near ties today's score decides.
-NEAR_TIE = 1.15
 
-
-def choose(evidence: Evidence, ordinary: Sequence[str]) -> tuple[str, str]:
-    """The model to use, and the one that it has to beat: the ordinary model that is best at worst.
-
-    If no model is ordinary, the first stands in.
-    """
-    today, worst = evidence.scores["unshifted"], evidence.scores["worst"]
-    ordinary = ordinary or list(worst.index[:1])
-    usual = worst[list(ordinary)].idxmin()
-    needed = max(WORTHWHILE, MIN_SHARE_OF_HARM * (worst[usual] - today[usual]))
-    safer = [
-        model
-        for model in worst.index.drop(ordinary)
-        if worst[usual] - worst[model] >= needed and evidence.surely_safer(model, usual)
-    ]
-    eligible = worst[safer or list(ordinary)]
-    return today[eligible.index[eligible <= NEAR_TIE * eligible.min()]].idxmin(), usual
-
-
-def judge(
-    what_if: Evidence, real: Evidence | None, ordinary: Sequence[str], fragile: Sequence[Any]
-) -> tuple[str, str]:
-    """The model to use, and up to three sentences on it. Real evidence decides where there is any."""
-    evidence, kind = real or what_if, "ordinary" if ordinary else "first"
-    ordinary = ordinary or list(evidence.scores.index[:1])
-    chosen, usual = choose(evidence, ordinary)
-    at_worst = "in the worst held-out environment" if real else "under the worst simulated shift"
-    today, worst = evidence.scores["unshifted"], evidence.scores["worst"]
-
-    # The price is taken against the ordinary model that is best today, which may not be the best at worst.
-    favourite = today[list(ordinary)].idxmin()
-    if chosen not in ordinary:
-        against = "" if favourite == usual else f" against {usual}"
-        sentences = [
-            f"Use the {chosen} model.",
-            f"It {_gain(today[favourite] - today[chosen])} today against {favourite}, and "
-            f"{_gain(worst[usual] - worst[chosen])}{against} {at_worst}, "
-            f"where its Brier score is {worst[chosen]:.3f} instead of {worst[usual]:.3f}.",
-        ]
-    else:
-        beside = "" if favourite == chosen else f" ({favourite}: {today[favourite]:.3f})"
-        scores = f"{today[chosen]:.3f} today{beside} and {worst[chosen]:.3f} {at_worst}"
-        sentences = [f"Use the {kind} model, {chosen}: its Brier score is {scores}."]
-        if len(others := worst.drop(ordinary)):
-            rival = others.idxmin()
-            sentences.append(
-                f"The best alternative, {rival}, {_gain(today[chosen] - today[rival])} today and "
-                f"{_gain(worst[chosen] - worst[rival])} at worst, which is no clear protection."
-            )
-
-    safer = choose(what_if, ordinary)[0]
-    if chosen in ordinary and safer not in ordinary:
-        where = f" in {listing(fragile[:1])}" if fragile else ""
-        sentences.append(f"If you expect a shift{where} that these environments lack, use the {safer} model.")
-    elif fragile:
+def judge(what_if: Choice, real: Choice | None, fragile: Sequence[Hashable]) -> tuple[str, str]:
+    """The model to use, and the verdict. Real evidence decides where there is any."""
+    choice = real or what_if
+    chosen, today = choice.best(), choice.scores["unshifted"]
+    if not choice.evidence.is_surely_lower("unshifted", today.drop(BASE_RATE).idxmin(), BASE_RATE):
+        return chosen, (
+            f"Use {_called(chosen, choice)} if you need one, but expect little. Its Brier score is "
+            f"{today[chosen]:.3f}, and no model clearly beats the base rate's {today[BASE_RATE]:.3f}."
+        )
+    at_worst = "in the worst held-out environment" if real else "under the worst plausible shift"
+    sentences = [f"Use {_called(chosen, choice)}.", *_merits(chosen, choice, at_worst)]
+    sentences += _alternatives(chosen, choice)
+    if real and _protects(safer := what_if.best(), chosen, what_if) and not what_if.loses_to_base_rate(safer):
+        sentences.append(
+            f"If you expect a shift that these environments lack, use {_called(safer, what_if)}."
+        )
+    if fragile:
         subject = "column is" if len(fragile) == 1 else "columns are"
         sentences.append(f"The most fragile {subject} {listing(fragile[:3])}.")
     return chosen, " ".join(sentences)
 
 
-def _gain(amount: float) -> str:
-    if abs(amount) < 0.0005:
-        return "scores the same"
-    return f"{'saves' if amount > 0 else 'costs'} {abs(amount):.3f}"
+def _called(model: str, choice: Choice) -> str:
+    if is_ordinary(choice.candidates[model]):
+        return f"the ordinary model ({model})"
+    first, _, rest = model.partition(" ")
+    return f"the stable model {rest}".strip() if first == "stable" else f"the {model} model"
+
+
+def _merits(chosen: str, choice: Choice, at_worst: str) -> Iterator[str]:
+    today, worst, ordinary = choice.scores["unshifted"], choice.scores["worst"], choice.ordinary
+    scores = f"Its Brier score is {today[chosen]:.3f} today and {worst[chosen]:.3f} {at_worst}"
+    if chosen != ordinary and not is_ordinary(choice.candidates[chosen]):
+        other = "the best ordinary model" if is_ordinary(choice.candidates[ordinary]) else ordinary
+        scores += f", against {today[ordinary]:.3f} and {worst[ordinary]:.3f} for {other}"
+    yield f"{scores}."
+    if choice.loses_to_base_rate(chosen):
+        base_rate = choice.scores.loc[chosen, "base_rate_at_worst"]
+        nor = " No model here is." if all(map(choice.loses_to_base_rate, choice.candidates)) else ""
+        yield (
+            f"It is chosen for today, and is not safe in that case, where always predicting the base rate "
+            f"scores {base_rate:.3f}.{nor}"
+        )
+
+
+def _alternatives(chosen: str, choice: Choice) -> Iterator[str]:
+    today, worst = choice.scores["unshifted"], choice.scores["worst"]
+    fixed = {name: estimator for name, estimator in choice.candidates.items() if not adapts(estimator)}
+    if adapts(choice.candidates[chosen]) and fixed:
+        fallback = replace(choice, candidates=fixed).best()
+        yield (
+            f"Adapting needs new rows in batches of {MIN_ROWS} or more; for single rows, use "
+            f"{_called(fallback, choice)}, at {today[fallback]:.3f} and {worst[fallback]:.3f}."
+        )
+    safest = worst[list(choice.candidates)].idxmin()
+    if _protects(safest, chosen, choice) and not choice.loses_to_base_rate(safest):
+        price = today[safest] - today[chosen]
+        reason = (
+            f"gives up {choice.auc_price(safest):.3f} of AUC today, so use it only if you expect such a shift"
+            if choice.is_too_dear(safest)
+            else f"costs {price:.3f} today"
+            if price >= worthwhile(choice.scores) / 2
+            else "the held-out rows cannot show that it is better"
+        )
+        yield f"At worst {_called(safest, choice)} does better ({worst[safest]:.3f}), but {reason}."
+    elif not _protects(safest, chosen, choice) and is_ordinary(choice.candidates[chosen]) and len(fixed) > 1:
+        yield "No other model does clearly better at worst."
+
+
+def _protects(model: str, other: str, choice: Choice) -> bool:
+    saving = choice.scores.loc[other, "worst"] - choice.scores.loc[model, "worst"]
+    return saving >= worthwhile(choice.scores) and choice.evidence.is_surely_lower("worst", model, other)
+
+
+def command(chosen: str, scores: pd.DataFrame, names_columns: bool) -> str:
+    """How to get one of the default models from the command line."""
+    same = " Give fit the same environment, stable and unstable columns." if names_columns else ""
+    if chosen in COMMANDS:
+        return f"On the command line, run {COMMANDS[chosen]}.{same if chosen.startswith('stable') else ''}"
+    return (
+        f"The command line has no such model. Its own ordinary one, from {COMMANDS[ORDINARY_STABLE]}, scores "
+        f"{scores.loc[ORDINARY_STABLE, 'unshifted']:.3f} today.{same}"
+    )

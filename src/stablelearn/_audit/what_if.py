@@ -1,127 +1,183 @@
-"""What-if evidence: score fitted models on the held-out rows, under each shift of each influential column."""
+"""What-if evidence: score fitted models on the held-out rows, under shifts of the influential columns."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from stablelearn._audit.candidates import adapts
+from stablelearn._audit.evidence import WORTHWHILE, Evidence, Trial
+from stablelearn._audit.panel import Panel
 from stablelearn._audit.sample import Sample
-from stablelearn._audit.scoring import WORTHWHILE, Evidence, Trial, row_losses
-from stablelearn._audit.stress import BIAS_RATES, CUT, MISSING, TOGETHER, Link, Shift, shifts_of
+from stablelearn._audit.scoring import Bootstrap, calibration_error, interval, reliability, row_aucs
+from stablelearn._audit.stress import BIAS_RATES, CUT, TOGETHER, Link, Shift, cut, further_shifts, shuffled
 from stablelearn._core.progress import track
-from stablelearn._core.rearrange import borrow, take_rows
+from stablelearn._core.rearrange import borrow
+from stablelearn._core.types import Array, Table
 from stablelearn._tables.names import column_names
-from stablelearn.shifts import cut_loose, go_missing
+from stablelearn.shifts import go_missing
+
+# Every influential column is cut loose. At most this many, those whose cut hurts most, get the other shifts.
+MAX_FULLY_SHIFTED = 8
+# Assignments of roles to the columns that the worst case is averaged over. This many resolve 1%.
+N_WORLDS = 100
+LIKELY = 0.5
+
+
+@dataclass(frozen=True)
+class HeldRows:
+    """The sample's held-out rows `X`, in the form that the panel reads."""
+
+    panel: Panel
+    X: Table
+    sample: Sample
+
+    @cached_property
+    def predictions(self) -> list[Array]:
+        return list(self.panel.predict(self.X, self.weight))
+
+    @cached_property
+    def unshifted(self) -> Trial:
+        return Trial(
+            np.flatnonzero(self.sample.held), self.weight, self.panel.losses(self.predictions, self.y)
+        )
+
+    @property
+    def y(self) -> Array:
+        return self.sample.y[self.sample.held]
+
+    @property
+    def weight(self) -> Array:
+        return self.sample.weight[self.sample.held]
+
+    def ranking_and_calibration(self, models: pd.Index, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """With no shift: each model's AUC and calibration error, and its reliability table."""
+        truth, predictions = (
+            self.sample.target.expand(self.y),
+            dict(zip(self.panel.names, self.predictions, strict=True)),
+        )
+        aucs = np.array([row_aucs(predictions[name], truth, self.weight) for name in models])
+        low, high = interval(
+            Bootstrap.of(self.sample.groups[self.sample.held], seed).means(aucs, self.weight)
+        )
+        bins = {name: reliability(predictions[name], truth, self.weight) for name in models}
+        figures = {
+            "auc": np.average(aucs, axis=1, weights=self.weight),
+            "auc_low": low.clip(0, 1),
+            "auc_high": high.clip(0, 1),
+            "calibration_error": list(map(calibration_error, bins.values())),
+        }
+        return pd.DataFrame(figures, models), pd.concat(bins, names=["model"])
+
+    def under(self, shift: Shift, position: int) -> Trial:
+        if shift.factors is not None:
+            return self.reweighted(shift.factors)
+        if shift.donors is not None:
+            return self.rewritten(borrow(self.X, [position], shift.donors))
+        gappy = go_missing(self.X, [column_names(self.X)[position]])
+        return replace(self.unshifted, losses=self._losses_with_gaps(self.panel, gappy))
+
+    def rewritten(self, X: Table) -> Trial:
+        return replace(self.unshifted, losses=self.panel.losses(self.panel.predict(X, self.weight), self.y))
+
+    def reweighted(self, factors: Array) -> Trial:
+        """The same rows get the same predictions, except from a model that adapts to their mix."""
+        weights, losses, adapting = self.weight * factors, self.unshifted.losses, self.panel.where(adapts)
+        if adapting.models:
+            losses = losses.copy()
+            at = self.panel.names.get_indexer(adapting.names)
+            losses[at] = adapting.losses(adapting.predict(self.X, weights), self.y)
+        return Trial(self.unshifted.rows, weights, losses)
+
+    def _losses_with_gaps(self, panel: Panel, X: Table) -> Array:
+        """Many estimators refuse gaps. That is a finding about them, and no reason to stop."""
+        try:
+            return panel.losses(panel.predict(X, self.weight), self.y)
+        except ValueError:
+            if len(panel.models) == 1:
+                return np.array([np.full_like(self.unshifted.losses[-1], np.nan), self.unshifted.losses[-1]])
+            alone = (replace(panel, models={name: model}) for name, model in panel.models.items())
+            return np.array(
+                [*(self._losses_with_gaps(one, X)[0] for one in alone), self.unshifted.losses[-1]]
+            )
 
 
 def stress(
-    models: dict[Any, Any],
-    X: Any,
-    sample: Sample,
-    positions: Sequence[int],
-    causes: set,
-    rng: np.random.Generator,
+    held: HeldRows, positions: Sequence[int], roles: pd.DataFrame, rng: np.random.Generator
 ) -> "Outcome":
-    """Shift each column at `positions` in the held-out rows of `X`, and score the models."""
-    fitted, schema, rows = list(models.values()), sample.schema, np.flatnonzero(sample.held)
-    X, labels = take_rows(X, rows), sample.labels[rows]
-    unshifted = Trial(rows, np.ones(len(rows)), row_losses(fitted, X, labels))
-    links, trials, own = {}, [], column_names(X)
-    for j in track(positions, "Shifting columns", len(positions)):
-        name = schema.names[j]
-        link = links[name] = Link.learn(sample.column(j), schema.n_levels[j] > 0, sample.codes, sample.held)
-        shifts = list(shifts_of(name, link, name in causes, rng))
-        donors = np.array([shift.donors for shift in shifts if shift.donors is not None])
-        rewritten = iter(_rewritten_losses(fitted, X, labels, j, link.values, donors, unshifted.losses))
-        for shift in shifts:
-            if shift.weights is not None:
-                trial = replace(unshifted, weights=shift.weights)
-            elif shift.kind == MISSING:
-                trial = replace(unshifted, losses=_losses_with_gaps(fitted, go_missing(X, [own[j]]), labels))
-            else:
-                trial = replace(unshifted, losses=next(rewritten))
-            trials.append((shift, trial))
-    others = [own[j] for j in positions if schema.names[j] not in causes]
-    if 1 < len(others) < len(links):
-        losses = row_losses(fitted, cut_loose(X, others, random_state=rng), labels)
-        trials.append(
-            (Shift(TOGETHER, f"{len(others)} columns", "", True), replace(unshifted, losses=losses))
-        )
-    return Outcome(pd.Index(list(models), name="model"), unshifted, trials, links)
+    """Shift the columns at `positions`, whose rows in `roles` say how plausible each shift is."""
+    names, unshifted = held.sample.schema.names, held.unshifted.score
+    by_column = {}
+    for j in track(positions, "Cutting columns loose", len(positions)):
+        shift = cut(names[j], roles.iloc[j], held.weight, rng)
+        by_column[j] = [(shift, held.under(shift, j))]
+    harm = {j: (by_column[j][0][1].score - unshifted).max() for j in positions}
+    # Reversing a link costs about twice what cutting it does.
+    harmful = [j for j in sorted(harm, key=lambda j: -harm[j]) if 2 * harm[j] >= WORTHWHILE * unshifted[-1]]
+    links = {j: Link.learn(held.sample, j) for j in harmful[:MAX_FULLY_SHIFTED]}
+    for j in track(links, "Shifting columns", len(links)):
+        shifts = further_shifts(names[j], roles.iloc[j], links[j], rng)
+        by_column[j] += [(shift, held.under(shift, j)) for shift in shifts]
+    trials = [pair for pairs in by_column.values() for pair in pairs]
 
-
-def _rewritten_losses(
-    models: list,
-    X: Any,
-    labels: np.ndarray,
-    position: int,
-    values: np.ndarray,
-    donors: np.ndarray,
-    unshifted: np.ndarray,
-) -> np.ndarray:
-    """The losses under each row of `donors`. A row meets each new value once, however many shifts give it."""
-    n_rows, changed = len(values), values[donors] != values
-    losses = np.repeat(unshifted[:, :, None], len(donors), axis=2)
-    if changed.any():
-        meetings = (values[donors] * n_rows + np.arange(n_rows))[changed]
-        distinct, first, inverse = np.unique(meetings, return_index=True, return_inverse=True)
-        rows = distinct % n_rows
-        table = borrow(X, [position], donors[changed][first], rows)
-        losses[:, :, changed] = row_losses(models, table, labels[rows])[:, :, inverse]
-    return np.moveaxis(losses, 2, 0)
-
-
-def _losses_with_gaps(models: list, X: Any, labels: np.ndarray) -> np.ndarray:
-    """Many estimators refuse gaps. That is a finding about them, and no reason to stop."""
-    try:
-        return row_losses(models, X, labels)
-    except ValueError:
-        if len(models) == 1:
-            return np.full((1, 2, len(labels)), np.nan)
-        return np.concatenate([_losses_with_gaps([model], X, labels) for model in models])
+    effects = [j for j in positions if roles["effect"].iloc[j] >= LIKELY]
+    if 1 < len(effects) < len(positions):
+        X = held.X
+        for j in effects:
+            X = borrow(X, [j], shuffled(held.weight, rng))
+        together = Shift(TOGETHER, f"{len(effects)} columns", "", roles["effect"].iloc[effects].min())
+        trials.append((together, held.rewritten(X)))
+    return Outcome(held, trials, {names[j]: link for j, link in links.items()})
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Every model's losses with no shift, and under each shift."""
+    """Every model's losses under each shift, and the links of the columns that got every kind."""
 
-    models: pd.Index
-    unshifted: Trial
+    held: HeldRows
     trials: list[tuple[Shift, Trial]]
-    links: dict[Any, Link]
-
-    def of(self, models: pd.Index) -> "Outcome":
-        """The part that concerns some of the models."""
-        at = self.models.get_indexer(models)
-        trials = [(shift, replace(trial, losses=trial.losses[at])) for shift, trial in self.trials]
-        return Outcome(models, replace(self.unshifted, losses=self.unshifted.losses[at]), trials, self.links)
+    links: dict[Hashable, Link]
 
     def evidence(self, seed: int) -> Evidence:
-        counted = [trial for shift, trial in self.trials if shift.counted]
-        return Evidence.gather(self.models, self.unshifted, counted, seed)
+        counted = [(shift, trial) for shift, trial in self.trials if shift.plausibility > 0]
+        # One draw settles a column's role in a world, and with it all of that column's shifts. The draws are
+        # a Latin hypercube, so each shift is possible in just the share of worlds that its plausibility says.
+        rng, grid = np.random.default_rng(seed), (np.arange(N_WORLDS) + 0.5) / N_WORLDS
+        draws = {shift.column: rng.permutation(grid) for shift, _ in counted}
+        possible = np.array([draws[shift.column] < shift.plausibility for shift, _ in counted], dtype=bool)
+        trials = [self.held.unshifted, *(trial for _, trial in counted)]
+        return Evidence.gather(
+            self.held.panel.names, trials, possible.reshape(-1, N_WORLDS).T, self.held.sample.groups, seed
+        )
 
     def table(self) -> pd.DataFrame:
-        keys = [(shift.kind, shift.column, shift.setting, shift.counted) for shift, _ in self.trials]
+        scores = [trial.score for _, trial in self.trials]
+        return pd.DataFrame(scores, self.plausibility().index, self.held.panel.names, float)
+
+    def plausibility(self) -> pd.Series:
+        keys = [(shift.kind, shift.column, shift.setting, shift.plausibility > 0) for shift, _ in self.trials]
         index = pd.MultiIndex.from_tuples(keys, names=["kind", "column", "setting", "counted"])
-        return pd.DataFrame([trial.brier for _, trial in self.trials], index, self.models, float)
+        return pd.Series([shift.plausibility for shift, _ in self.trials], index, float, "plausibility")
 
-    def fragility(self, model: str) -> tuple[pd.DataFrame, list]:
-        """What each cut costs, in order of harm to `model`; and the columns that clearly harm it."""
-        at = self.models.get_loc(model)
-        cuts = [(shift, trial) for shift, trial in self.trials if shift.kind == CUT]
-        cuts.sort(key=lambda cut: (cut[0].counted, cut[1].brier[at]), reverse=True)
+    def fragility(self, model: str, seed: int) -> tuple[pd.DataFrame, list[Hashable]]:
+        """What each cut costs, in order of expected harm to `model`; and the likely cuts that clearly do."""
+        names, unshifted = self.held.panel.names, self.held.unshifted
+        at, bootstrap = names.get_loc(model), Bootstrap.of(self.held.sample.groups[unshifted.rows], seed)
+        cuts = [
+            (shift, trial, trial.score - unshifted.score) for shift, trial in self.trials if shift.kind == CUT
+        ]
+        cuts.sort(key=lambda cut: -cut[0].plausibility * cut[2][at])
         fragile = []
-        for shift, trial in cuts:
-            rise = trial.losses[at, 0] - self.unshifted.losses[at, 0]
-            if shift.counted and rise.mean() >= max(WORTHWHILE, 2 * rise.std() / len(rise) ** 0.5):
+        for shift, trial, rise in cuts:
+            resampled = bootstrap.means((trial.losses - unshifted.losses)[[at], 0], unshifted.weights)
+            is_clear = rise[at] >= WORTHWHILE * unshifted.score[-1] and interval(resampled)[0] > 0
+            if shift.plausibility >= LIKELY and is_clear:
                 fragile.append(shift.column)
-        index = pd.Index([shift.column for shift, _ in cuts], name="column", tupleize_cols=False)
-        rises = [trial.brier - self.unshifted.brier for _, trial in cuts]
-        return pd.DataFrame(rises, index, self.models, float), fragile
+        index = pd.Index([shift.column for shift, *_ in cuts], name="column", tupleize_cols=False)
+        return pd.DataFrame([rise for *_, rise in cuts], index, names, float), fragile
 
-    def bias_curve(self, column: Any) -> pd.DataFrame:
-        link = self.links[column]
-        scores = [replace(self.unshifted, weights=link.weights(rate)).brier for rate in BIAS_RATES]
-        return pd.DataFrame(scores, pd.Index(BIAS_RATES, name="rate"), self.models)
+    def bias_curve(self, column: Hashable) -> pd.DataFrame:
+        scores = [self.held.reweighted(self.links[column].factors(rate)).score for rate in BIAS_RATES]
+        return pd.DataFrame(scores, pd.Index(BIAS_RATES, name="rate"), self.held.panel.names)

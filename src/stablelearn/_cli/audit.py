@@ -3,7 +3,16 @@
 from pathlib import Path
 
 import stablelearn
-from stablelearn._cli.options import AS_FOUND, Names, Reading, Switch, check_destination, named_columns
+from stablelearn._cli.options import (
+    AS_FOUND,
+    UNDECLARED,
+    Declared,
+    Names,
+    Reading,
+    Switch,
+    check_destination,
+    named_columns,
+)
 from stablelearn._cli.terminal import note, say_json
 
 
@@ -15,10 +24,13 @@ def audit(
     report: Path | None = None,
     drop: Names = (),
     environment: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
     stable: Names = (),
     unstable: Names = (),
     seed: int = 0,
     json: Switch = False,
+    declared: Declared = UNDECLARED,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Stress-test models side by side on the training data, and say which to use.
@@ -35,6 +47,10 @@ def audit(
         Columns to ignore.
     environment
         A site or period column. Each of its values is held out in turn, as real evidence.
+    weight
+        A column of row weights, such as a survey's.
+    group
+        A column whose value is shared by rows that belong together, such as one person's.
     stable
         Columns whose link to the target you know will hold.
     unstable
@@ -47,9 +63,19 @@ def audit(
     check_destination(report, train)
     from stablelearn._cli import inputs
 
-    X, y, sites, *_ = inputs.training_table(train, target, environment, drop, reading)
-    trusted, suspect = named_columns(X, stable) or None, named_columns(X, unstable) or None
-    result = stablelearn.audit(X, y, environment=sites, stable=trusted, unstable=suspect, random_state=seed)
+    table = inputs.training_table(
+        train, target, environment, drop, reading, declared, weight=weight, group=group
+    )
+    result = stablelearn.audit(
+        table.X,
+        table.y,
+        sample_weight=table.weight,
+        groups=table.groups,
+        environment=table.environment,
+        stable=named_columns(table.X, stable) or None,
+        unstable=named_columns(table.X, unstable) or None,
+        random_state=seed,
+    )
     if report is not None:
         result.to_html(report)
     say_json(result.to_dict()) if json else print(result)

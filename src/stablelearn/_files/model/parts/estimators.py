@@ -104,7 +104,10 @@ BOOSTING = Part(
         "trees": Field("booster_", one_of(TREES)),
     },
 )
-TABLE_MODELS = STABLE, CRLR, TWO_STEP, CRLVQ, LOGISTIC, BOOSTING
+ADAPTING = Part(
+    "adapting_classifier", "_estimators.adapting:AdaptingClassifier", STABLE.fields, STABLE.fitted
+)
+TABLE_MODELS = STABLE, ADAPTING, CRLR, TWO_STEP, CRLVQ, LOGISTIC, BOOSTING
 WORDS = Part(
     "visual_words",
     "vision._words:VisualWords",

@@ -1,0 +1,69 @@
+"""The rule that picks a model from the evidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from stablelearn._audit.candidates import Candidates, default_model, is_ordinary
+from stablelearn._audit.evidence import Evidence, worthwhile
+from stablelearn._audit.scoring import interval
+
+# A simulated shift may never come, so it cannot justify giving up more AUC than this today.
+MAX_AUC_PRICE = 0.01
+
+
+def ordinary_model(scores: pd.DataFrame, candidates: Candidates) -> str:
+    """The ordinary model that is best today. If there is none, the first model stands in."""
+    ordinary = [name for name, estimator in candidates.items() if is_ordinary(estimator)]
+    return scores.loc[ordinary or list(candidates)[:1], "unshifted"].idxmin()
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Candidates and the evidence on them. `is_expected` says that the shifts were seen, or were named."""
+
+    evidence: Evidence
+    candidates: Candidates
+    is_expected: bool
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self.evidence.scores
+
+    @property
+    def ordinary(self) -> str:
+        return ordinary_model(self.scores, self.candidates)
+
+    @property
+    def reference(self) -> str:
+        """The advice where the evidence cannot tell the models apart."""
+        return default_model(self.candidates) or self.ordinary
+
+    def auc_price(self, model: str) -> float:
+        return self.scores.loc[self.reference, "auc"] - self.scores.loc[model, "auc"]
+
+    def is_too_dear(self, model: str) -> bool:
+        return not self.is_expected and self.auc_price(model) > MAX_AUC_PRICE
+
+    def loses_to_base_rate(self, model: str) -> bool:
+        return self.scores.loc[model, "worst"] > self.scores.loc[model, "base_rate_at_worst"]
+
+    def is_eligible(self, model: str) -> bool:
+        """A worst case that the base rate beats is no reason to pay anything today."""
+        price = self.scores.loc[model, "unshifted"] - self.scores.loc[self.ordinary, "unshifted"]
+        is_justified = price <= worthwhile(self.scores) / 2 or not self.loses_to_base_rate(model)
+        return is_justified and not self.is_too_dear(model)
+
+    def best(self) -> str:
+        """The eligible model whose risk, the mean of its score today and at worst, is most surely low.
+
+        Each is judged by the upper end of the interval of its risk less the reference's, so that luck does
+        not move the advice (safe policy improvement; Thomas et al. 2015). A model that is not ordinary must
+        also be worth the trouble.
+        """
+        eligible = list(filter(self.is_eligible, self.candidates)) or [self.ordinary]
+        risk = (self.evidence.resampled["unshifted"] + self.evidence.resampled["worst"]) / 2
+        excess = interval(risk[eligible].sub(risk[self.reference], axis=0).to_numpy())[1]
+        trouble = np.array([not is_ordinary(self.candidates[name]) for name in eligible])
+        return eligible[(excess + worthwhile(self.scores) / 2 * trouble).argmin()]

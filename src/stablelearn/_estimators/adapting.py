@@ -1,0 +1,34 @@
+"""The stable model, adapted afresh to each batch that it is given."""
+
+import copy
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from stablelearn._batches.compare import MIN_ROWS
+from stablelearn._core.types import ColumnNames, Table
+from stablelearn._estimators.stable import StableClassifier
+from stablelearn._tables.inputs import as_table
+
+
+class AdaptingClassifier(StableClassifier):
+    """A `StableClassifier` that adapts to each table that it predicts. An audit calls it "stable with adapt".
+
+    ``predict_proba(X)`` is a stable model's ``adapt(X).predict_proba(X)``, and leaves the model as it was.
+    A row's prediction therefore depends on the other rows: pass a whole batch, and not a chosen part of it.
+    A table of under 100 rows is predicted as fitted. After a call of `adapt`, that adaptation stands.
+    """
+
+    def predict_proba(self, X: Table, manipulated: ColumnNames = None) -> np.ndarray:
+        """Each row's probability of each class, after adapting to `X`."""
+        return StableClassifier.predict_proba(self._adapted_to(X), X, manipulated)
+
+    def predict(self, X: Table, manipulated: ColumnNames = None) -> np.ndarray:
+        """Each row's most probable class, after adapting to `X`."""
+        return StableClassifier.predict(self._adapted_to(X), X, manipulated)
+
+    def _adapted_to(self, X: Table) -> StableClassifier:
+        check_is_fitted(self)
+        if self.adaptation_ is not None or as_table(X).shape[0] < MIN_ROWS:
+            return self
+        return copy.copy(self).adapt(X)
