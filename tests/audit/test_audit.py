@@ -307,7 +307,7 @@ def test_leakage_gaps_and_copied_rows_are_warned_of():
 def test_the_smallest_tables_give_a_whole_report(n_rows, columns):
     X, y = independent_causes(n_rows)
     result = audit(X[columns], y)
-    assert result.verdict.startswith("Use the ordinary model")
+    assert result.recommended == "stable" or is_ordinary(result.estimator)
     assert "rows could be held out" in result.to_html()
 
 

@@ -79,7 +79,7 @@ def test_a_model_that_recognises_people_is_not_flattered_and_the_user_is_told():
 
 def test_named_groups_and_copies_are_joined_and_an_id_stays_out():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(300, 3))).assign(id=[f"row {i}" for i in range(300)])
+    X = pd.DataFrame(rng.normal(size=(300, 3))).assign(id=[f"r{i}" for i in range(300)])
     rows, household = rng.integers(300, size=900), rng.integers(6000, size=900).astype(float)
     household[:300] = np.nan
     sample = draw(X.iloc[rows].assign(household=household), rows % 2, groups="household")

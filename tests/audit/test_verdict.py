@@ -22,7 +22,7 @@ def choice(models, is_expected=False, noise=0.0):
     luck = noise * np.random.default_rng(0).normal(size=(300, len(scores)))
     resampled = {k: pd.DataFrame(scores[k].to_numpy() + luck, columns=scores.index) for k in scores}
     candidates = {name: default_estimators(0)[name] for name in models}
-    return Choice(Evidence(scores, resampled), candidates, is_expected)
+    return Choice(Evidence(scores, resampled, 1000), candidates, is_expected)
 
 
 def test_the_worst_case_is_the_mean_over_worlds_of_each_ones_worst():

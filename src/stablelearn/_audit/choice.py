@@ -11,6 +11,8 @@ from stablelearn._audit.scoring import interval
 
 # A simulated shift may never come, so it cannot justify giving up more AUC than this today.
 MAX_AUC_PRICE = 0.01
+# With fewer independent rows, bootstrap intervals are too narrow to choose among models by.
+MIN_GROUPS = 30
 
 
 def ordinary_model(scores: pd.DataFrame, candidates: Candidates) -> str:
@@ -62,6 +64,8 @@ class Choice:
         not move the advice (safe policy improvement; Thomas et al. 2015). A model that is not ordinary must
         also be worth the trouble.
         """
+        if self.evidence.n_groups < MIN_GROUPS:
+            return self.reference
         eligible = list(filter(self.is_eligible, self.candidates)) or [self.ordinary]
         risk = (self.evidence.resampled["unshifted"] + self.evidence.resampled["worst"]) / 2
         excess = interval(risk[eligible].sub(risk[self.reference], axis=0).to_numpy())[1]

@@ -1,7 +1,7 @@
 """Every model's scores with no shift and under a set of shifts, and how sure they are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -40,10 +40,14 @@ class Trial:
 
 @dataclass(frozen=True)
 class Evidence:
-    """`scores` has a row for each model. `resampled` has a row for each resample under each summary."""
+    """`scores` has a row for each model, and rests on `n_groups` independent groups of rows.
+
+    `resampled` has, for each summary, a row for each resample and a column for each model.
+    """
 
     scores: pd.DataFrame
     resampled: dict[str, pd.DataFrame]
+    n_groups: int
 
     @classmethod
     def gather(
@@ -75,16 +79,16 @@ class Evidence:
         worst_trial = np.where(in_world, by_trial[:, :, 0], -np.inf).argmax(axis=1)
         scores["base_rate_at_worst"] = by_trial[worst_trial, -1, 0].mean(axis=0)
         frames = {name: pd.DataFrame(values, columns=models) for name, values in resampled.items()}
-        return cls(pd.DataFrame(scores, index=models), frames)
+        return cls(pd.DataFrame(scores, index=models), frames, len(np.unique(groups[rows])))
 
     def of(self, models: pd.Index) -> Self:
         """The part that concerns some of the models."""
         resampled = {name: frame[models] for name, frame in self.resampled.items()}
-        return type(self)(self.scores.loc[models], resampled)
+        return replace(self, scores=self.scores.loc[models], resampled=resampled)
 
     def joined(self, figures: pd.DataFrame) -> Self:
         """With more columns of scores."""
-        return type(self)(self.scores.join(figures), self.resampled)
+        return replace(self, scores=self.scores.join(figures))
 
     def is_surely_lower(self, summary: str, model: str, other: str) -> bool:
         """Whether the whole interval of the difference favours `model`."""

@@ -10,8 +10,8 @@ from stablelearn._core.output import plain_data, printable, replacing, wrapped
 
 LINE_WIDTH = 100
 KEY = (
-    "The star marks the model to use. AUC (higher is better) and calibration error are with no shift. The rest are "
-    "Brier scores (lower is better), with 95% intervals."
+    "The star marks the model to use. AUC (higher is better) and calibration error are with no shift. "
+    "The rest are Brier scores (lower is better), with 95% intervals."
 )
 
 
