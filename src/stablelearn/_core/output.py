@@ -60,5 +60,5 @@ def listing(items: Iterable[object], most: int = 10, quoted: bool = True) -> str
 
 def plain_data(value: Any) -> Any:
     """`value` as strict JSON can hold it: a gap is None, an array a list, and any other object its text."""
-    loose = json.dumps(value, default=lambda part: part.tolist() if hasattr(part, "tolist") else str(part))
-    return json.loads(loose, parse_constant=lambda _: None)
+    lenient = json.dumps(value, default=lambda part: part.tolist() if hasattr(part, "tolist") else str(part))
+    return json.loads(lenient, parse_constant=lambda _: None)
