@@ -17,12 +17,12 @@ Candidates = dict[str, Estimator]
 ORDINARY_STABLE = "stable at robustness 0"
 # How the command line makes each default model. It has neither of the two plain ones.
 COMMANDS = {
-    "CRLR": "`stablelearn fit --method crlr`",
-    "Causal-RLVQ": "`stablelearn fit --method crlvq`",
-    ORDINARY_STABLE: "`stablelearn fit --robustness 0`",
-    "stable": "`stablelearn fit`",
-    "stable at robustness 1": "`stablelearn fit --robustness 1`",
-    "stable with adapt": "`stablelearn fit`, then `stablelearn predict --adapt`",
+    "CRLR": '"stablelearn fit --method crlr"',
+    "Causal-RLVQ": '"stablelearn fit --method crlvq"',
+    ORDINARY_STABLE: '"stablelearn fit --robustness 0"',
+    "stable": '"stablelearn fit"',
+    "stable at robustness 1": '"stablelearn fit --robustness 1"',
+    "stable with adapt": '"stablelearn fit", then "stablelearn predict --adapt"',
 }
 
 

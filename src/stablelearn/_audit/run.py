@@ -133,8 +133,9 @@ def audit(
         real = Choice(real_evidence(names, unshifted, places, sample, seed).joined(figures), candidates, True)
     recommended, verdict = judge(what_if, real, fragile)
     if is_default:
-        names_columns = any(given is not None for given in (environment, stable, unstable))
-        verdict += " " + command(recommended, what_if.scores, names_columns)
+        given = {"--environment": environment, "--stable": stable, "--unstable": unstable}
+        options = [option for option, value in given.items() if value is not None]
+        verdict += " " + command(recommended, what_if.scores, options)
     notes = [*dict.fromkeys(str(warning.message) for warning in caught), *data_warnings(sample, candidates)]
     if len(influential) > MAX_STRESSED:
         notes.append(f"Many columns move the predictions. Only the {MAX_STRESSED} strongest were shifted.")

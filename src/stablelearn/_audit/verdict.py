@@ -24,13 +24,13 @@ def judge(what_if: Choice, real: Choice | None, fragile: Sequence[Hashable]) -> 
     at_worst = "in the worst held-out environment" if real else "under the worst plausible shift"
     sentences = [f"Use {_called(chosen, choice)}.", *_merits(chosen, choice, at_worst)]
     sentences += _alternatives(chosen, choice)
-    if real and _protects(safer := what_if.best(), chosen, what_if) and not what_if.loses_to_base_rate(safer):
+    if real and _is_a_safeguard(safer := what_if.best(), chosen, what_if, real):
         sentences.append(
             f"If you expect a shift that these environments lack, use {_called(safer, what_if)}."
         )
     if fragile:
-        subject = "column is" if len(fragile) == 1 else "columns are"
-        sentences.append(f"The most fragile {subject} {listing(fragile[:3])}.")
+        verb = "is fragile: it may lose its" if len(fragile) == 1 else "are fragile: they may lose their"
+        sentences.append(f"{listing(fragile, 3)} {verb} link with the label.")
     return chosen, " ".join(sentences)
 
 
@@ -86,9 +86,15 @@ def _protects(model: str, other: str, choice: Choice) -> bool:
     return saving >= worthwhile(choice.scores) and choice.evidence.is_surely_lower("worst", model, other)
 
 
-def command(chosen: str, scores: pd.DataFrame, names_columns: bool) -> str:
+def _is_a_safeguard(model: str, chosen: str, what_if: Choice, real: Choice) -> bool:
+    """Whether a model protects against the simulated shifts, and did no harm in the real ones."""
+    is_safe = _protects(model, chosen, what_if) and not what_if.loses_to_base_rate(model)
+    return is_safe and not _protects(chosen, model, real)
+
+
+def command(chosen: str, scores: pd.DataFrame, options: Sequence[str]) -> str:
     """How to get one of the default models from the command line."""
-    same = " Give fit the same environment, stable and unstable columns." if names_columns else ""
+    same = f" Give fit the same {listing(options, quoted=False)}." if options else ""
     if chosen in COMMANDS:
         return f"On the command line, run {COMMANDS[chosen]}.{same if chosen.startswith('stable') else ''}"
     return (
