@@ -82,7 +82,7 @@ def test_feature_selection_ties_the_biased_column_to_the_signal_alone(rate):
     [
         (make_lucas, {"variant": 3}, "variant"),
         (make_lucas, {"interventions": {"Lung_Cancer": 1}}, "the columns are Smoking"),
-        (make_lucas, {"interventions": {"Smoking": 2}}, "'Smoking' must be a number from 0 to 1"),
+        (make_lucas, {"interventions": {"Smoking": 2}}, "'Smoking' == 2, must be <= 1"),
         (make_five_features, {"manipulated": ["noise"]}, "'noise'"),
         (make_label_selection, {"bias_rate": 85}, "bias_rate"),
         (make_label_selection, {"n_samples": 0}, "n_samples"),

@@ -51,7 +51,7 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
     )
     yield Comparison(f"Causal-RLVQ partial_fit, {10 * n:,} x 50", ours, "SGDClassifier.partial_fit", theirs)
 
-    words = sparse.random_array((n, 1_000), density=0.01, format="csr", rng=0)
+    words = sparse.random_array((n, 1_000), density=0.01, format="csr", random_state=0)
     label = words[:, :50].sum(axis=1) > 0
     ours, dense = (_fit(CRLVQClassifier(), table, label) for table in (words, words.toarray()))
     yield Comparison(f"Causal-RLVQ, defaults, sparse {n:,} x 1,000", ours, "the same rows, dense", dense)

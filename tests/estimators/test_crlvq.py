@@ -209,7 +209,7 @@ def test_a_table_too_large_to_keep_gives_the_same_model(monkeypatch, mixed):
 
 
 def test_sparse_input_equals_dense_and_wide_input_is_screened(monkeypatch):
-    X = sparse.random_array((800, 200), density=0.1, format="csr", rng=0)
+    X = sparse.random_array((800, 200), density=0.1, format="csr", random_state=0)
     y = X[:, :3].sum(axis=1) > 0
     dense = CRLVQClassifier().fit(X.toarray(), y)
     np.testing.assert_allclose(

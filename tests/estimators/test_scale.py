@@ -67,7 +67,7 @@ def test_wide_sparse_input_stays_sparse(monkeypatch, name):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=5000)
     signal = rng.random((5000, 5)) < 0.005 + 0.03 * y[:, None]
-    X = sparse.hstack([signal, sparse.random_array((5000, 5000), density=0.004, rng=rng)], "csr")
+    X = sparse.hstack([signal, sparse.random_array((5000, 5000), density=0.004, random_state=rng)], "csr")
     tracemalloc.start()
     model = getattr(stablelearn, name)().fit(X, y)
     model.predict(X)
@@ -128,7 +128,7 @@ def test_inputs_past_a_limit_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="classes than the limit of 1,000"):
         CRLRClassifier().fit(np.zeros((1001, 1)), np.arange(1001))
     with pytest.raises(ValueError, match="coefficients"):
-        CRLRClassifier().fit(sparse.eye_array(1000, 20_000), np.arange(1000))
+        CRLRClassifier().fit(sparse.eye_array(1000, 20_000), np.arange(1000).astype(str))
     monkeypatch.setattr(limits, "CATEGORIES", limits.CATEGORIES._replace(most=2))
     with pytest.raises(ValueError, match="Column 'shop' has more categories"):
         CRLRClassifier().fit(pd.DataFrame({"shop": list("abc") * 4}), np.tile(y, 3))

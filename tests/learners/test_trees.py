@@ -47,7 +47,7 @@ def test_margins_are_lightgbms_to_the_last_bit(n_classes, dtype):
 
 
 def test_sparse_rows_and_trees_without_a_split():
-    X = sparse.random_array((600, 300), density=0.1, format="csr", rng=0)
+    X = sparse.random_array((600, 300), density=0.1, format="csr", random_state=0)
     y = (X[:, :20].sum(axis=1) > 1).astype(int)
     for booster in (grown(sparse.csr_matrix(X), y), grown(sparse.csr_matrix(X), y, min_gain_to_split=1e9)):
         expected = booster.predict(sparse.csr_matrix(X), raw_score=True)

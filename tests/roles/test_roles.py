@@ -193,7 +193,9 @@ def test_wide_sparse_table_is_screened():
     core = rng.random((3000, 3)) < 0.3
     y = core.sum(axis=1) + rng.normal(0, 0.5, 3000) > 1
     echo = y ^ (rng.random(3000) < 0.1)
-    X = sparse.hstack([sparse.random_array((3000, 600), density=0.02, rng=rng), np.c_[core, echo] * 1.0])
+    X = sparse.hstack(
+        [sparse.random_array((3000, 600), density=0.02, random_state=rng), np.c_[core, echo] * 1.0]
+    )
     roles = discover_roles(X, y)
     assert named(roles, "cause") == {600, 601, 602}
     assert named(roles, "effect") == {603}

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from stablelearn._core.types import Array, DType, Matrix, Table
 
+_DLPACK_CPU = 1
+
 
 def is_dask(X: object) -> bool:
     """Whether `X` is a Dask collection. Dask is never imported to find out."""
@@ -44,7 +46,12 @@ def detached(X: Table) -> Table:
 
 def to_host(X: Table) -> Table:
     """A device array copied to NumPy; anything else as it is."""
-    return np.from_dlpack(detached(X), device="cpu") if on_device(X) else X
+    if not on_device(X):
+        return X
+    # Only a copy between devices needs the keyword, which came with NumPy 2.1.
+    return np.from_dlpack(
+        detached(X), **({} if X.__dlpack_device__()[0] == _DLPACK_CPU else {"device": "cpu"})
+    )
 
 
 def beside(values: ArrayLike, X: Matrix, dtype: DType | None = None) -> Array:

@@ -3,7 +3,6 @@
 from numbers import Integral, Real
 
 import numpy as np
-from sklearn.utils import check_random_state, check_scalar
 
 from stablelearn._core.types import Seed
 
@@ -18,6 +17,8 @@ def check_number(
     positive: bool = False,
 ) -> float:
     """`value`, if it is a finite number within the bounds. `positive` refuses zero."""
+    from sklearn.utils import check_scalar  # here, so that importing `datasets` does not load scikit-learn
+
     # scikit-learn lets NaN through, and raises a TypeError where a user's mistake is a ValueError here.
     if not (isinstance(value, Integral if whole else Real) and np.isfinite(float(value))):
         raise ValueError(f"{name} must be a {'whole' if whole else 'finite'} number, not {value!r}.")
@@ -38,6 +39,8 @@ def check_number_or_auto(
 
 def draw_seed(random_state: Seed) -> int:
     """One seed from a user's `random_state`."""
+    from sklearn.utils import check_random_state
+
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31 - 1))
     return int(check_random_state(random_state).randint(2**31 - 1))

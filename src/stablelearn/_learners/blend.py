@@ -146,8 +146,9 @@ def _fit_trees(
         "seed": seed,
     }
     categories = np.flatnonzero(is_category).tolist()
+    start = None if offset is None else offset.ravel(order="F")
     data = lightgbm.Dataset(
-        sample.X, sample.y, weight=sample.weight, init_score=offset, categorical_feature=categories
+        sample.X, sample.y, weight=sample.weight, init_score=start, categorical_feature=categories
     )
     rounds = iter(track(range(MAX_TREES), "Growing trees", None))
     callbacks: list[Callable] = [

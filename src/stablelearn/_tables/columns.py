@@ -171,7 +171,7 @@ def _unread(values: np.ndarray, distinct: list[Cell]) -> dict[int, str]:
 def factorize(series: pd.Series) -> tuple[np.ndarray, list[Cell]]:
     """Each row's position among the distinct cells, -1 for a gap, and those cells."""
     try:
-        rows, distinct = pd.factorize(series.array if len(series) > 100 else series.to_numpy(dtype=object))
+        rows, distinct = pd.factorize(series if len(series) > 100 else series.to_numpy(dtype=object))
     except (TypeError, NotImplementedError):  # lists and dicts cannot be hashed
         rows, distinct = pd.factorize(series.map(str, na_action="ignore").to_numpy(dtype=object))
     return rows, distinct.tolist()
