@@ -1,1 +1,6 @@
-"""What changed between the training rows and a new, unlabelled batch, and how to predict despite it."""
+"""What happened to a new, unlabelled batch, and how to predict despite it.
+
+`explanation` weighs the explanations, each of which has a module: `levels` and `numbers` for recording
+faults, `links` for changed links, and `means` for the population and the label's rate. `report` puts the
+result in words, and `adaptation` acts on it.
+"""

@@ -1,8 +1,8 @@
 """Predict without some columns, and without refitting: average over values that they might have had."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,10 +10,15 @@ from scipy.special import ndtri
 
 from stablelearn._batches.reference import Reference
 from stablelearn._core.rearrange import overwrite
+from stablelearn._core.types import Array, Matrix
+from stablelearn._hedge.mixture import Hedge
+from stablelearn._learners import Learner
 from stablelearn._tables.design import VALUE
 
 DRAWS = 12
 RIDGE = 1e-3
+# When less than this share of the untrusted columns' importance is left, the trusted learner is the better.
+NEGLIGIBLE = 0.15
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,9 @@ class _Step:
     """One column's drawn features, `own`, as `coef` times all features, with a residual spread."""
 
     position: int
-    own: np.ndarray
-    coef: np.ndarray
-    spread: np.ndarray
+    own: Array
+    coef: Array
+    spread: Array
 
 
 class Redraw:
@@ -33,12 +38,12 @@ class Redraw:
     does not cover becomes a gap, or zero in a sparse matrix.
     """
 
-    def __init__(self, reference: Reference, columns: np.ndarray, draws: int = DRAWS) -> None:
+    def __init__(self, reference: Reference, columns: Array, draws: int = DRAWS) -> None:
         self.reference = reference
         moments, owner = reference.moments, reference.moments.scores.owner
         self.uncovered = np.setdiff1d(columns, reference.columns)
         wanted = np.flatnonzero(np.isin(reference.columns, columns))
-        wanted = wanted[np.argsort(-reference.nodes.relevance[wanted], kind="stable")]
+        wanted = wanted[np.argsort(-reference.relevance[wanted], kind="stable")]
         known, self.steps = np.flatnonzero(~np.isin(owner, wanted)), []
         C = moments.covariance
         for position in wanted:
@@ -54,7 +59,7 @@ class Redraw:
         rng = np.random.default_rng(0)
         self.quantiles = np.array([rng.permutation(quantiles) for _ in wanted]).reshape(-1, draws).T
 
-    def versions(self, encoded: Any) -> Iterator[Any]:
+    def versions(self, encoded: Matrix) -> Iterator[Matrix]:
         """Copies of encoded rows, each with the columns drawn anew."""
         moments = self.reference.moments
         Z = moments.scores.transform(encoded) - moments.mean[: len(moments.scores.owner)]
@@ -74,7 +79,7 @@ class Redraw:
                 done += len(step.own)
             yield overwrite(encoded, columns, values)
 
-    def _draw(self, step: _Step, quantile: float, expected: np.ndarray) -> tuple[Any, np.ndarray]:
+    def _draw(self, step: _Step, quantile: float, expected: Array) -> tuple[Array, Array]:
         """One column's values at a quantile of their distribution, and the features of those values."""
         scores = self.reference.moments.scores
         center, level = scores.design.center[step.own], scores.design.level[step.own]
@@ -96,8 +101,27 @@ class Redraw:
 class Averaged:
     """A learner whose probabilities are averaged over the draws."""
 
-    learner: Any
+    learner: Learner
     redraw: Redraw
 
-    def predict(self, encoded: Any) -> np.ndarray:
+    def predict(self, encoded: Matrix) -> Array:
         return np.mean([self.learner.predict(X) for X in self.redraw.versions(encoded)], axis=0)
+
+
+def averaging(
+    hedge: Hedge, reference: Reference, ignored: Array, robustness: float
+) -> Callable[[Matrix], Array]:
+    """The hedge's prediction for encoded rows, as a function that never reads the `ignored` columns."""
+    if not ignored.size:
+        return partial(hedge.predict, robustness=robustness)
+    untrusted = hedge.importances[0] * ~hedge.is_trusted
+    if np.delete(untrusted, ignored).sum() < NEGLIGIBLE * untrusted.sum():
+        robustness = 1
+    trusted = hedge.trusted
+    if trusted is not None and robustness == 1 and not hedge.is_trusted[ignored].any():
+        return trusted.predict
+    redraw = Redraw(reference, ignored)
+    if trusted is not None and hedge.is_trusted[ignored].any():
+        trusted = Averaged(trusted, redraw)
+    blind = replace(hedge, ordinary=Averaged(hedge.ordinary, redraw), trusted=trusted)
+    return partial(blind.predict, robustness=robustness)

@@ -1,87 +1,148 @@
 """What a model remembers of its training rows, so that it can judge a batch. It holds no row."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from stablelearn._core.arrays import to_dense
-from stablelearn._core.blocks import Block
-from stablelearn._hedge.trust import REDUNDANT, has_anchor, suspicion
+from stablelearn._batches.evidence import MAX_ROWS
+from stablelearn._batches.marginals import Marginal, sorted_values
+from stablelearn._core.arrays import reciprocal, to_dense
+from stablelearn._core.blocks import Block, Rows
+from stablelearn._core.types import Array
 from stablelearn._roles.findings import Findings
-from stablelearn._roles.nodes import Nodes
-from stablelearn._roles.scores import Moments, Scores
-from stablelearn._roles.table import SURE
+from stablelearn._roles.scores import Moments, Scores, sum_moments
+from stablelearn._tables.design import VALUE, Design
+from stablelearn._tables.quantiles import anonymous_order_statistics
+from stablelearn._tables.schema import Schema
+from stablelearn._tables.training import ONE_CLASS, TrainingSet
 
-# Directions are cut off at this many deviations, or a batch that lacks a rare level would raise alarms.
-CLIP = 4
+SURE_CAUSE, SUSPECT = 0.75, 0.3
+# A model without roles summarises this many rows, and leaves the label out past this many classes.
+CHEAP_ROWS, CHEAP_CLASSES = 5000, 64
 
 
 @dataclass(frozen=True)
-class Spread:
-    """The mean and covariance of the nodes' directions over `n` rows."""
+class Roles:
+    """Each summarised column's probability of being a `cause` of the label, and of `breaking` from it.
 
-    mean: np.ndarray
-    covariance: np.ndarray
-    n: int
+    A row (a, b) of `follows` says that the suspect b is tied to the label through column a.
+    """
+
+    cause: Array
+    breaking: Array
+    follows: Array
 
     @classmethod
-    def of(cls, encoded: Any, scores: Scores, nodes: Nodes) -> "Spread":
-        Z = scores.transform(encoded)
-        directions = Z @ nodes.basis[: Z.shape[1], : nodes.starts[-2]].astype(np.float32)
-        mean = directions.clip(-CLIP, CLIP, out=directions).mean(axis=0, dtype=float)
-        directions -= mean.astype(np.float32)
-        return cls(mean, (directions.T @ directions).astype(float) / len(Z), len(Z))
+    def of(cls, found: Findings, breaking: Array) -> Self:
+        return cls(found.cause, breaking, np.argwhere((found.path > 0.5) & (breaking > 0.5)))
+
+    @classmethod
+    def unknown(cls, n_columns: int) -> Self:
+        return cls(np.zeros(n_columns), np.zeros(n_columns), np.zeros((0, 2), dtype=int))
+
+    @property
+    def is_cause(self) -> Array:
+        return self.cause >= SURE_CAUSE
+
+    @property
+    def is_suspect(self) -> Array:
+        return self.breaking > SUSPECT
 
 
 @dataclass(frozen=True)
 class Reference:
-    """Summaries of the searched columns, `moments.scores.columns`; arrays follow that order.
+    """Summaries of the input columns `columns`. Arrays, and the keys of `marginals`, follow that order.
 
-    `cause` and `suspicion` are probabilities, and `explained` the share of a column's variance that the other
-    predictors explain. `ends` has each column's least and greatest value, and `gaps` its share of gaps.
-    A row (a, b) of `follows` says that the suspect b is tied to the label through column a.
-    `has_anchor` says that some column could be a cause.
+    `relevance` is the share of the label's variance that a column explains alone, and `gaps` its share of
+    gaps. `ends`, of shape (n_columns, 2), has the two values of a column that has only two.
     """
 
     moments: Moments
-    nodes: Nodes
-    spread: Spread
-    cause: np.ndarray
-    suspicion: np.ndarray
-    explained: np.ndarray
-    ends: np.ndarray
-    gaps: np.ndarray
-    follows: np.ndarray
-    has_anchor: bool
+    roles: Roles
+    relevance: Array
+    ends: Array
+    gaps: Array
+    marginals: dict[int, Marginal]
 
     @classmethod
-    def of(cls, found: Findings, sample: Block) -> "Reference":
-        moments, chance = found.moments, suspicion(found)
-        X = to_dense(sample.X[:, found.columns])
-        return cls(
-            moments=moments,
-            nodes=found.nodes,
-            spread=Spread.of(sample.X, moments.scores, found.nodes),
-            cause=np.where((found.explained > REDUNDANT) & ~found.stable, found.cause / 2, found.cause),
-            suspicion=chance,
-            explained=found.explained,
-            ends=np.nan_to_num(np.c_[np.fmin.reduce(X), np.fmax.reduce(X)]),
-            gaps=np.isnan(X).mean(axis=0),
-            follows=np.argwhere((found.path > 0.5) & (chance > 0.5) & (found.direct < 0.5)),
-            has_anchor=has_anchor(found),
-        )
+    def of(cls, moments: Moments, sample: Block, schema: Schema, roles: Roles) -> Self:
+        scores = moments.scores
+        X = np.asfortranarray(to_dense(sample.X[:, scores.columns]))
+        marginals, ends = {}, np.tile([0.0, 1.0], (X.shape[1], 1))
+        for j in np.flatnonzero(schema.n_levels[scores.columns] == 0).tolist():
+            marginals[j] = Marginal.of(ranked := sorted_values(X[:, j]))
+            if j not in scores.curves and ranked.size:
+                ends[j] = anonymous_order_statistics(ranked, np.array([0, -1]))
+        C, size = moments.covariance, len(scores.owner)
+        explained = C[:size, size:] ** 2 @ reciprocal(moments.mean[size:]) * reciprocal(np.diag(C)[:size])
+        relevance = np.bincount(scores.owner, explained - 1 / moments.n)
+        return cls(moments, roles, relevance, ends, np.isnan(X).mean(axis=0), marginals)
+
+    @classmethod
+    def with_roles(cls, training: TrainingSet, found: Findings, breaking: Array) -> Self:
+        sample = _distinct_sample(training, 2 * MAX_ROWS)
+        return cls.of(found.moments, sample, training.schema, Roles.of(found, breaking))
+
+    @classmethod
+    def without_roles(cls, training: TrainingSet) -> Self:
+        schema, target, sample = training.schema, training.target, _distinct_sample(training, CHEAP_ROWS)
+        if not (schema.used.any() and len(sample.y)):
+            return cls.of_nothing()
+        if target.n_strata > CHEAP_CLASSES:
+            target, sample = ONE_CLASS, sample._replace(y=np.zeros(len(sample.y), dtype=int))
+        moments = sum_moments(Rows(sample), schema, target, np.zeros(0, dtype=int))
+        return cls.of(moments, sample, schema, Roles.unknown(len(moments.scores.columns)))
+
+    @classmethod
+    def of_nothing(cls) -> Self:
+        positions, values = np.zeros(0, dtype=int), np.zeros(0)
+        scores = Scores(positions, {}, Design.unbounded(positions, positions, values, values), positions)
+        moments = Moments(scores, np.ones(1), np.zeros((1, 1)), 1.0)
+        return cls(moments, Roles.unknown(0), values, np.zeros((0, 2)), values, {})
 
     @property
-    def columns(self) -> np.ndarray:
+    def columns(self) -> Array:
         return self.moments.scores.columns
 
     @property
-    def is_cause(self) -> np.ndarray:
-        return self.cause >= SURE
+    def base_rate(self) -> Array:
+        return self.moments.mean[len(self.scores.owner) :]
 
-    def spoiled_by(self, manipulated: np.ndarray) -> np.ndarray:
+    @cached_property
+    def scores(self) -> Scores:
+        """The features of a matrix that holds the summarised columns alone."""
+        return replace(self.moments.scores, columns=np.arange(len(self.columns)))
+
+    def curve(self, position: int) -> tuple[Array, Array]:
+        """The knots of a column of numbers, and the standardised score at each."""
+        design = self.scores.design
+        own = np.flatnonzero((design.source == position) & (design.level == VALUE))[0]
+        knots, heights = self.scores.curves.get(position, (self.ends[position],) * 2)
+        return knots, (heights - design.center[own]) * design.inverse_scale[own]
+
+    def level_shares(self, position: int) -> Array:
+        """The share of the rows in each of a category's commonest levels, by code."""
+        design = self.scores.design
+        own = design.source == position
+        if (is_level := own & (design.level >= 0)).any():
+            return design.center[is_level]
+        second = design.center[own][0]
+        return np.array([1 - second, second]) * (1 - self.gaps[position])
+
+    def spoiled_by(self, manipulated: Array) -> Array:
         """The input columns that say nothing reliable once those at the positions `manipulated` are set."""
-        named = np.isin(self.columns, manipulated) & ~self.is_cause
-        downstream = self.columns[self.follows[named[self.follows[:, 0]], 1]]
-        return np.union1d(np.setdiff1d(manipulated, self.columns[self.is_cause]), downstream)
+        follows, is_cause = self.roles.follows, self.roles.is_cause
+        named = np.isin(self.columns, manipulated) & ~is_cause
+        downstream = self.columns[follows[named[follows[:, 0]], 1]]
+        return np.union1d(np.setdiff1d(manipulated, self.columns[is_cause]), downstream)
+
+
+def _distinct_sample(training: TrainingSet, size: int) -> Block:
+    """Copies of one row are merged, or their values would pass for common ones."""
+    sample = training.rows.sample(size)
+    if not sample.weight.all():
+        sample = sample.take(np.flatnonzero(sample.weight))
+    few = TrainingSet(training.schema, training.target, Rows(sample))
+    return few.distinct().rows.whole if len(sample.y) else sample

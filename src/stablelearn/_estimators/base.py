@@ -1,18 +1,28 @@
-"""What every classifier shares: checking its input, the schema, and predicting block by block."""
+"""What every classifier shares: checking its input, predicting block by block, and judging new rows."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, cast
+from typing import ClassVar, Self, cast
 
 import narwhals.dependencies as frames
 import numpy as np
+import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from stablelearn._core.arrays import is_dask, to_host
-from stablelearn._core.blocks import row_slices
+from stablelearn._batches.adaptation import Adaptation, adaptation
+from stablelearn._batches.evidence import MAX_ROWS, MIN_ROWS
+from stablelearn._batches.explanation import Explanation, explain
+from stablelearn._batches.findings import repaired
+from stablelearn._batches.fitted import Fitted
+from stablelearn._batches.reference import Reference
+from stablelearn._batches.report import check_table
+from stablelearn._core.arrays import beside, is_dask, on_device, to_host
+from stablelearn._core.blocks import row_slices, sample_positions
+from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.rearrange import stack, take_rows
 from stablelearn._core.types import Array, Matrix, Table, Vector
 from stablelearn._tables.inputs import as_table, check_weights, encode
@@ -29,6 +39,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     # Whether the subclass's arithmetic follows the array API. If not, device arrays are copied to the host.
     _keeps_device: ClassVar[bool] = False
+    # Whether the subclass records a `reference_` of its own, with the columns' roles.
+    _has_roles: ClassVar[bool] = False
     # The attribute whose presence shows that `fit` ran to its end.
     _last_fitted: ClassVar[str]
 
@@ -41,7 +53,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         *,
         target: Classes | None = None,
     ) -> TrainingSet:
-        """Start a fit: check the rows, and record their schema and their target."""
+        """Start a fit: check the rows, and record their schema, their target and their summaries."""
         training = training_set(
             X, y, sample_weight, environment, target=target, keep_device=self._keeps_device
         )
@@ -49,6 +61,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.schema_, self.target_ = training.schema, cast(Classes, training.target)
+        self.adaptation_: Adaptation | None = None
+        if not self._has_roles:
+            self.reference_ = Reference.without_roles(training)
         return training
 
     @property
@@ -75,6 +90,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             )
         return encode(X, self.schema_, absent_ok)
 
+    def _encode_repaired(self, X: Table, absent_ok: bool | np.ndarray) -> Matrix:
+        check_is_fitted(self)
+        if (adapted := self.adaptation_) is None:
+            return self._encode(X, absent_ok)
+        X, is_ignored = as_table(X, self._keeps_device), np.zeros(self.n_features_in_, dtype=bool)
+        is_ignored[adapted.ignored] = True
+        encoded = self._encode(X, is_ignored | absent_ok)
+        mended = repaired(encoded, adapted.repairs, X, self.schema_)
+        return beside(mended, encoded) if adapted.repairs and on_device(encoded) else mended
+
     def _map_rows(
         self, X: Table, compute: Callable[[Matrix], Array], absent_ok: bool | np.ndarray = False
     ) -> Array:
@@ -83,7 +108,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             from stablelearn._tables.partitioned import map_partitions
 
             return map_partitions(X, partial(self._map_rows, compute=compute, absent_ok=absent_ok))
-        encoded = tame(self._encode(X, absent_ok), self.schema_)
+        encoded = tame(self._encode_repaired(X, absent_ok), self.schema_)
         runs = list(row_slices(encoded, self._expanded_width(), PREDICTION_GROWTH))
         if len(runs) <= 1:
             return compute(encoded)
@@ -96,13 +121,68 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def _probabilities(self, encoded: Matrix) -> np.ndarray:
         raise NotImplementedError
 
+    def _adapted_probabilities(self, encoded: Matrix) -> np.ndarray:
+        if self.adaptation_ is None or self.adaptation_.correction is None:
+            return self._probabilities(encoded)
+        corrected = self.adaptation_.correction.predict(self._probabilities, to_host(encoded))
+        return beside(corrected, encoded)
+
     def predict_proba(self, X: Table) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`."""
-        return self._map_rows(X, self._probabilities)
+        return self._map_rows(X, self._adapted_probabilities)
 
     def predict(self, X: Table) -> np.ndarray:
         """Each row's most probable class."""
-        return self._map_rows(X, lambda encoded: self.target_.decode(self._probabilities(encoded)))
+        return self._map_rows(X, lambda encoded: self.target_.decode(self._adapted_probabilities(encoded)))
+
+    def check(self, X: Table) -> pd.DataFrame:
+        """Say what happened to each column in a batch of new rows. It needs no labels.
+
+        Returns
+        -------
+        report : DataFrame
+            One row for each column that the model reads, the worst first. `report.attrs["summary"]` speaks of
+            the batch as a whole, and `report.attrs["headings"]` explains the columns.
+
+            - `status`: "intact" or "moved" if there is no fault. Otherwise "rescaled", "offset", "negated",
+              "swapped", "renamed", "no-data code", "gaps", "new levels", "missing", "link lost",
+              "link reversed", "displaced" or "unexplained". It is "too few rows" if a batch of under 100
+              shows no plain fault, and "not checked" past the 256 columns most tied to the label.
+            - `change`: how far the column's distribution, given the others, is from training's, in nats.
+            - `link`: the share of its link with the rest that is left; NaN where the batch cannot tell.
+            - `impact`: how far the change moves a predicted probability.
+            - `cost`: what the change is likely to add to the Brier score, unless `adapt` repairs it.
+            - `matters`: whether it is a fault that costs 0.003 or more.
+            - `finding`: the same in a sentence.
+        """
+        return check_table(self._explain(X))
+
+    def adapt(self, X: Table) -> Self:
+        """From now on, predict as suits the unlabelled batch `X`. `adaptation_` says what that takes.
+
+        Recording faults are undone, broken links are learned anew or left out, and a new class mix is
+        followed. Each call starts from the fitted model. In a batch of fewer than 100 rows only plain faults
+        are repaired, with a warning.
+        """
+        found = self._explain(X)
+        self.adaptation_ = adaptation(found)
+        if found.n_rows < MIN_ROWS:
+            warnings.warn(self.adaptation_.summary, StableLearnWarning, stacklevel=2)
+        return self
+
+    def _explain(self, X: Table) -> Explanation:
+        check_is_fitted(self)
+        X = as_table(X)
+        if not X.shape[0]:
+            raise ValueError("The batch has no rows.")
+        if X.shape[0] > MAX_ROWS:
+            X = take_rows(X, sample_positions(X.shape[0], MAX_ROWS))
+        # A table with none of the columns is the wrong table, not a batch in which everything broke.
+        is_related = (self.schema_.used & ~self.schema_.absent(X)).any()
+        return explain(self._as_fitted(), X, self._encode(X, absent_ok=is_related))
+
+    def _as_fitted(self) -> Fitted:
+        return Fitted(self.schema_, self.target_, self.reference_, lambda rows, _: self._probabilities(rows))
 
     def score(self, X: Table, y: Vector, sample_weight: Vector = None) -> float:
         """The weighted share of rows whose class `predict` gets right."""

@@ -133,9 +133,9 @@ class CRLVQClassifier(TableClassifier):
     def partial_fit(self, X: Table, y: Vector, classes: Vector = None, sample_weight: Vector = None) -> Self:
         """Make one pass over a batch. Each call counts as an epoch towards `warmup_epochs`.
 
-        The first batch fixes the columns' types, levels and scales and the starting relevances, so it should
-        be large and typical. A class gets its prototypes from the first batch that holds it. With
-        `standardize`, values are from then on clipped at five standard deviations.
+        The first batch fixes the columns' types, levels and scales, the starting relevances and what `check`
+        compares with, so it should be large and typical. A class gets its prototypes from the first batch
+        that holds it. With `standardize`, values are from then on clipped at five standard deviations.
 
         Parameters
         ----------
@@ -158,7 +158,7 @@ class CRLVQClassifier(TableClassifier):
             if not is_dask(X):
                 self._encode(as_table(X)[:1])  # Refuses another width in scikit-learn's words.
             rows = training_set(X, y, sample_weight, target=self.target_, schema=self.schema_).rows
-        self.model_ = extend(model, rows, self._settings())
+        self.model_, self.adaptation_ = extend(model, rows, self._settings()), None
         return self
 
     @property

@@ -7,7 +7,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn._balancing.objective import TreatedRows
-from stablelearn._core.arrays import beside, cast, is_dask, namespace, on_device, reciprocal
+from stablelearn._batches.correction import margins_of
+from stablelearn._core.arrays import beside, cast, is_dask, namespace, on_device, reciprocal, to_host
 from stablelearn._core.blocks import Parts, Rows
 from stablelearn._core.parameters import check_number_or_auto
 from stablelearn._core.types import Array, Matrix, Table
@@ -94,6 +95,9 @@ class LinearClassifier(TableClassifier):
         return self.target_.loss.inverse_link(self._margins(encoded).T)
 
     def _decisions(self, encoded: Matrix) -> Array:
+        if self.adaptation_ and self.adaptation_.correction:
+            scores = margins_of(to_host(self._adapted_probabilities(encoded)))
+            return beside(scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores, encoded)
         margins = self._margins(encoded)
         return margins[:, 0] if margins.shape[1] == 1 else margins
 

@@ -1,24 +1,21 @@
 """The default model: find each column's role, and hedge against the suspect ones."""
 
-import warnings
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from stablelearn._batches.batch import Adaptation, adaptation, check_table, predictor
-from stablelearn._batches.compare import MAX_ROWS, MIN_ROWS
+from stablelearn._batches.correction import reweighted
+from stablelearn._batches.fitted import Fitted, Hedging
+from stablelearn._batches.redraw import averaging
 from stablelearn._batches.reference import Reference
-from stablelearn._core.blocks import sample_positions
-from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number, draw_seed
-from stablelearn._core.rearrange import take_rows
 from stablelearn._core.types import Array, ColumnNames, Estimator, Matrix, Seed, Table, Vector
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._hedge.fit import fit_stable
-from stablelearn._tables.inputs import as_table
 from stablelearn._tables.names import find_columns, split_environment
 
 
@@ -63,7 +60,7 @@ class StableClassifier(TableClassifier):
     'effect'
     """
 
-    _last_fitted = "adaptation_"
+    _has_roles, _last_fitted = True, "reference_"
 
     def __init__(
         self,
@@ -93,8 +90,9 @@ class StableClassifier(TableClassifier):
         found, self.roles_, self.hedge_ = fit_stable(
             training, self.estimator, self.stable, self.unstable, draw_seed(self.random_state)
         )
-        self.reference_ = Reference.of(found, training.rows.sample(MAX_ROWS))
-        self.adaptation_: Adaptation | None = None
+        # A column that the trusted learner never reads is expected to break, whatever its role.
+        breaking = np.maximum(found.effect, ~self.hedge_.is_trusted[found.columns])
+        self.reference_ = Reference.with_roles(training, found, breaking)
         return self
 
     def _checked_robustness(self) -> float:
@@ -130,12 +128,23 @@ class StableClassifier(TableClassifier):
         robustness, ignored = self._checked_robustness(), np.zeros(0, dtype=int)
         if manipulated is not None:
             ignored = self.reference_.spoiled_by(find_columns(self.schema_.names, manipulated))
-        if self.adaptation_ is not None:
-            ignored = np.union1d(ignored, self.adaptation_.ignored)
-            robustness = robustness if self.adaptation_.robustness is None else self.adaptation_.robustness
-        predict = predictor(self.hedge_, self.reference_, ignored, robustness)
+        predict = self._predictor(ignored, robustness)
         optional = np.isin(np.arange(self.n_features_in_), ignored) if ignored.size else False
         return self._map_rows(X, lambda encoded: finish(predict(encoded)), optional)
+
+    def _predictor(self, ignored: Array, robustness: float) -> Callable[[Matrix], Array]:
+        if (adapted := self.adaptation_) is None:
+            return averaging(self.hedge_, self.reference_, ignored, robustness)
+        holds, correction = adapted.requested in (None, robustness), adapted.correction
+        if holds and adapted.robustness is not None:
+            robustness = adapted.robustness
+        if holds and correction and not ignored.size:
+            return partial(correction.predict, partial(self.hedge_.predict, robustness=robustness))
+        # The correction was fitted for another robustness, or for fewer ignored columns.
+        predict = averaging(self.hedge_, self.reference_, np.union1d(ignored, adapted.ignored), robustness)
+        if (rate := adapted.rate) is None:
+            return predict
+        return lambda encoded: reweighted(predict(encoded), self.reference_.base_rate, rate)
 
     def _probabilities(self, encoded: Matrix) -> np.ndarray:
         return self.hedge_.predict(encoded, self._checked_robustness())
@@ -147,40 +156,13 @@ class StableClassifier(TableClassifier):
     def _expanded_width(self) -> int:
         return max(len(self.classes_), len(self.reference_.moments.mean))
 
-    def check(self, X: Table) -> pd.DataFrame:
-        """Find which columns broke in a batch of new rows. It needs no labels.
-
-        Returns
-        -------
-        report : DataFrame
-            One row for each column that the model reads, the worst first.
-
-            - `status`: "intact", "moved", "link lost", "link reversed" or "missing". It is "too few rows"
-              below 100, and "not checked" past the 256 columns most tied to the label.
-            - `change`: how far the column's distribution, given the others, is from training's, in nats.
-            - `link`: its link with the label as a share of training's; NaN where the batch cannot tell.
-            - `impact`: how far the change moves the ordinary model's average probability.
-            - `matters`: whether `adapt` would ignore the column, and its impact is 0.01 or more.
-        """
-        return check_table(*self._judged(X))
-
-    def adapt(self, X: Table) -> Self:
-        """From now on, predict without the columns that broke in the unlabelled batch `X`.
-
-        If none did, the ordinary model is used, whatever `robustness` says. Each call starts from the fitted
-        model. A batch of fewer than 100 rows restores that model, with a warning.
-        """
-        hedge, reference, schema, encoded = self._judged(X)
-        self.adaptation_ = adaptation(hedge, reference, schema, encoded)
-        if encoded.shape[0] < MIN_ROWS:
-            warnings.warn(self.adaptation_.summary, StableLearnWarning, stacklevel=2)
-        return self
-
-    def _judged(self, X: Table) -> tuple:
-        check_is_fitted(self)
-        X = as_table(X)
-        if X.shape[0] > MAX_ROWS:
-            X = take_rows(X, sample_positions(X.shape[0], MAX_ROWS))
-        # A table with none of the columns is the wrong table, not a batch in which everything broke.
-        is_related = (self.schema_.used & ~self.schema_.absent(X)).any()
-        return self.hedge_, self.reference_, self.schema_, self._encode(X, absent_ok=is_related)
+    def _as_fitted(self) -> Fitted:
+        positions, names = np.arange(self.n_features_in_), self.schema_.names
+        hedging = Hedging(
+            robustness=self._checked_robustness(),
+            importances=self.hedge_.importances_at(0),
+            untrusted=~self.hedge_.is_trusted,
+            stable=np.isin(positions, find_columns(names, self.stable)),
+            unstable=np.isin(positions, find_columns(names, self.unstable)),
+        )
+        return Fitted(self.schema_, self.target_, self.reference_, self.hedge_.predict, hedging)

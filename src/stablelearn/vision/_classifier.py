@@ -106,13 +106,13 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
 
     @available_if(_classifier_has("check"))
     def check(self, X: Table) -> pd.DataFrame:
-        """Which words have broken in new, unlabelled images. See `StableClassifier.check`."""
+        """Which words have broken in new, unlabelled images. See the classifier's `check`."""
         features = self._features(X)
         return self.classifier_.check(features)
 
     @available_if(_classifier_has("adapt"))
     def adapt(self, X: Table) -> Self:
-        """Adjust to new, unlabelled images. See `StableClassifier.adapt`."""
+        """Adjust to new, unlabelled images. See the classifier's `adapt`."""
         features = self._features(X)
         self.classifier_.adapt(features)
         return self

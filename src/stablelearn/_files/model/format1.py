@@ -7,12 +7,24 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+from scipy.special import ndtri
 
+from stablelearn._batches.marginals import Marginal
+from stablelearn._batches.reference import Reference, Roles
+from stablelearn._core.arrays import reciprocal
+from stablelearn._files.model.parts.batches import REFERENCE
 from stablelearn._files.model.parts.learners import TREES
+from stablelearn._files.model.parts.roles import MOMENTS
+from stablelearn._files.model.parts.tables import DESIGN, SCHEMA
 from stablelearn._files.model.values import Json, Record, UnknownType, Value, decode
 from stablelearn._learners.trees import Trees
+from stablelearn._roles.scores import MAX_SEARCHED, Moments, Scores
+from stablelearn._tables.columns import DATE, NUMBER
+from stablelearn._tables.design import GAP, VALUE, Design
 
 Fields: TypeAlias = dict[str, Value]
+# A model without roles did not record its number of rows.
+_ASSUMED_ROWS = 500.0
 
 
 def read(data: Json, take: Callable[[str], bytes]) -> Value:
@@ -74,6 +86,57 @@ def _blend(old: Fields) -> Record:
     return _renamed("blend", **names)(old | {"loss": Record("log_loss", {"outputs": len(old["coef"])})})
 
 
+def _rough_marginal(deviation: float, n_rows: float) -> Marginal:
+    return Marginal(float(deviation), int(n_rows), 0.0, np.zeros(0), np.zeros(0), is_known=False)
+
+
+def _reference(old: Fields) -> Record:
+    """Format 1 kept no column's step or common values. Its spread follows from its quantiles."""
+    moments, grid = MOMENTS.restore(old["moments"]), ndtri(np.linspace(0.002, 0.998, 256))
+    design, marginals = moments.scores.design, {}
+    for j in np.unique(design.source[design.level == VALUE]).tolist():
+        if j in moments.scores.curves:
+            knots, scores = moments.scores.curves[j]
+            marginals[j] = _rough_marginal(np.interp(grid, scores, knots).std(), moments.n)
+        elif tuple(old["ends"][j]) != (0, 1):
+            marginals[j] = _rough_marginal(reciprocal(design.inverse_scale[design.source == j])[0], moments.n)
+    roles, relevance = Roles(old["cause"], old["suspicion"], old["follows"]), old["nodes"].fields["shared"]
+    return REFERENCE.store(Reference(moments, roles, relevance[-1, :-1], old["ends"], old["gaps"], marginals))
+
+
+def _reference_from_scales(old: Fields) -> Reference:
+    """A model without roles kept only its design's means, scales and shares, so its columns seem unlinked."""
+    record = old["model_"].fields["design"] if old.get("standardize") else old.get("design_")
+    if record is None or not (design := DESIGN.restore(record)).center.any():
+        return Reference.of_nothing()
+    schema, is_value = SCHEMA.restore(old["schema_"]), design.level == VALUE
+    columns = np.unique(design.source[(design.inverse_scale != 0) & (design.level != GAP)])[:MAX_SEARCHED]
+    design, is_value = design.take(kept := np.isin(design.source, columns)), is_value[kept]
+    source, deviation = np.searchsorted(columns, design.source), reciprocal(np.abs(design.inverse_scale))
+    is_number = is_value & np.array([schema.kinds[j] in (NUMBER, DATE) for j in design.source], dtype=bool)
+    scores, curves, marginals = np.array([-3.0, 0, 3]), {}, {}
+    for a in np.flatnonzero(is_number):
+        curves[int(source[a])] = np.array([design.center[a] + deviation[a] * scores, scores])
+        marginals[int(source[a])] = _rough_marginal(deviation[a], _ASSUMED_ROWS)
+    multiplier = np.where(is_value & ~is_number, np.abs(design.inverse_scale), 1)
+    features = Design.unbounded(source, design.level, design.center * ~is_number, multiplier)
+    variances = np.where(is_value, 1, design.center * (1 - design.center))
+    moments = Moments(
+        Scores(columns, curves, features, np.zeros(0, dtype=int)),
+        np.r_[np.zeros(len(source)), 1],
+        np.diag(np.r_[variances, 0]),
+        _ASSUMED_ROWS,
+    )
+    n, gaps = len(columns), np.bincount(source, design.center * (design.level == GAP), len(columns))
+    return Reference(moments, Roles.unknown(n), np.zeros(n), np.tile([0.0, 1], (n, 1)), gaps, marginals)
+
+
+def _adaptation(old: Fields) -> Record:
+    """With no correction, the ignored columns are averaged over draws, as they were."""
+    new = dict.fromkeys(["rate", "requested_robustness", "correction"]) | {"actions": {}, "repairs": ()}
+    return _renamed("adaptation", share="robustness")(old | new)
+
+
 def _estimator(part: str, **new_names: str) -> Callable[[Fields], Record]:
     """An estimator of tables. What follows from its schema is no longer stored."""
     derived = ("n_features_in_", "feature_names_in_", "classes_")
@@ -83,6 +146,8 @@ def _estimator(part: str, **new_names: str) -> Callable[[Fields], Record]:
         fields = {name: value for name, value in old.items() if name not in derived and name[0] != "_"}
         if "classes_" in old:
             fields["target"] = Record("classes", {"labels": old["classes_"]})
+            if "reference_" not in old:
+                fields |= {"reference": REFERENCE.store(_reference_from_scales(old)), "adaptation": None}
         return rename(fields)
 
     return convert
@@ -118,27 +183,11 @@ _CONVERSIONS: dict[str, Callable[[Fields], Record]] = {
     ),
     "Scores": _renamed("normal_scores", curves="knots", bent="squared"),
     "Moments": _renamed("moments", scores="features", n="effective_rows"),
-    "Nodes": _renamed(
-        "canonical_variates",
-        shared="shared_variance",
-        linked="dependent",
-        twin="duplicate_of",
-        n="effective_rows",
-    ),
-    "Spread": _renamed("variate_moments", n="rows"),
-    "Reference": _renamed(
-        "reference",
-        nodes="variates",
-        spread="variate_moments",
-        cause="cause_probability",
-        suspicion="break_probability",
-        explained="explained_variance",
-        ends="range",
-        gaps="gap_share",
-        follows="descendants",
-        has_anchor="has_cause",
-    ),
-    "Adaptation": _renamed("adaptation", share="robustness"),
+    # `_reference` takes what is still needed from these two.
+    "Nodes": _renamed("nodes"),
+    "Spread": _renamed("spread"),
+    "Reference": _reference,
+    "Adaptation": _adaptation,
     "Balance": _renamed(
         "balance",
         table="dependence",

@@ -28,7 +28,12 @@ def _settings(*names: str) -> dict[str, Field]:
     return {name: Field(name, SEED if name == "random_state" else SETTING) for name in names}
 
 
-_TABLE = {"schema": Field("schema_", one_of(SCHEMA)), "target": Field("target_", one_of(CLASSES))}
+_TABLE = {
+    "schema": Field("schema_", one_of(SCHEMA)),
+    "target": Field("target_", one_of(CLASSES)),
+    "reference": Field("reference_", one_of(REFERENCE)),
+    "adaptation": Field("adaptation_", optional(one_of(ADAPTATION))),
+}
 _LINEAR = _TABLE | {
     "design": Field("design_", one_of(DESIGN)),
     "coefficients": Field("coef_", floats("outputs", "features")),
@@ -45,8 +50,6 @@ STABLE = Part(
         **_TABLE,
         "roles": Field("roles_", ROLE_TABLE),
         "hedge": Field("hedge_", one_of(HEDGE)),
-        "reference": Field("reference_", one_of(REFERENCE)),
-        "adaptation": Field("adaptation_", optional(one_of(ADAPTATION))),
     },
 )
 CRLR = Part(

@@ -5,7 +5,6 @@ from stablelearn._files.model.fields import (
     WHOLE,
     Field,
     Part,
-    flags,
     floats,
     frame,
     integers,
@@ -32,19 +31,6 @@ MOMENTS = Part(
         "features": Field("scores", one_of(SCORES)),
         "mean": Field("mean", floats("features")),
         "covariance": Field("covariance", floats("features", "features")),
-        "effective_rows": Field("n", NUMBER),
-    },
-)
-NODES = Part(
-    "canonical_variates",
-    "_roles.nodes:Nodes",
-    {
-        "basis": Field("basis", floats("features", "variates")),
-        "correlation": Field("correlation", floats("variates", "variates")),
-        "starts": Field("starts", integers("bounds")),
-        "shared_variance": Field("shared", floats("variables", "variables")),
-        "dependent": Field("linked", flags("variables", "variables")),
-        "duplicate_of": Field("twin", integers("variables")),
         "effective_rows": Field("n", NUMBER),
     },
 )

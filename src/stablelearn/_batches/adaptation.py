@@ -1,0 +1,171 @@
+"""Act on the explanation of a batch."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stablelearn._batches import findings as status
+from stablelearn._batches.correction import Correction, Regressions, intercept_for
+from stablelearn._batches.evidence import MIN_ROWS
+from stablelearn._batches.explanation import Explanation
+from stablelearn._batches.findings import Finding, Repair
+from stablelearn._batches.means import POPULATION
+from stablelearn._batches.redraw import NEGLIGIBLE
+from stablelearn._batches.relearning import MAX_CLASSES, MAX_RELEARNED, relearned
+from stablelearn._core.output import listing
+from stablelearn._core.types import Array, Matrix
+
+# The hedge stays if the batch leaves this share of the doubt about the suspects.
+STILL_DOUBTED = 0.8
+# A new link that moves the margins by less than this deviation is no link.
+LEAST_LINK = 0.1
+MAX_SENTENCES = 20
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """How a model predicts after `adapt`.
+
+    Attributes
+    ----------
+    summary : str
+        What was found and done, in a few sentences.
+    actions : dict
+        By column name, a sentence on each column that is no longer read as it stands.
+    rate : ndarray of shape (n_classes,) or None
+        The classes' estimated shares in the batch, if they are followed.
+    ignored : ndarray of int
+        The positions of the input columns that are no longer needed.
+    repairs : tuple
+        What is undone in each new row, before the model sees it.
+    robustness : float or None
+        The robustness to predict at; None leaves it to the model. It holds while the model's own is still
+        `requested`, or whatever that is if `requested` is None.
+    correction : Correction or None
+        Predicts without the ignored columns, and follows `rate`. Without one, they are averaged over draws.
+    """
+
+    summary: str
+    actions: dict
+    rate: Array | None
+    ignored: Array
+    repairs: tuple[Repair, ...]
+    robustness: float | None
+    requested: float | None
+    correction: Correction | None
+
+
+def adaptation(found: Explanation) -> Adaptation:
+    model, columns = found.model, found.model.reference.columns
+    dropped, learnable, unread = found.dropped, found.relinked & found.usable, np.zeros_like(found.usable)
+    robustness = 0.0
+    if hedging := model.hedging:
+        robustness = _robustness(found)
+        unread = hedging.untrusted[columns] & (robustness == 1)
+        # What the user distrusts stays out, however well its link could be learned.
+        learnable &= ~(hedging.unstable[columns] | (unread & (hedging.robustness == 1)))
+    n_classes = len(model.target.labels)
+    learnable &= n_classes <= MAX_CLASSES and n_classes == len(model.reference.base_rate)
+    learnable[np.argsort(-model.reference.relevance * learnable, kind="stable")[MAX_RELEARNED:]] = False
+
+    def predict(encoded: Matrix) -> Array:
+        return model.predict(encoded, robustness)
+
+    rows = model.tamed(found.restored)
+    correction, strengths = None, np.zeros(len(model.schema.names))
+    if dropped.any() or found.means.rate is not None:
+        old = Regressions(model.reference, dropped | (unread & dropped.any()), learnable, found.usable)
+        correction = old.filling(dropped & ~unread, n_classes)
+        Z = correction.features(rows)
+        if correction.filled.size:
+            correction = old.calibrated(correction, predict, rows, Z)
+        if learnable.any() or found.means.rate is not None:
+            margins = correction.margins(predict, rows, Z)
+            if found.means.rate is not None:
+                intercept = correction.intercept + intercept_for(margins, found.means.rate)
+                correction = replace(correction, intercept=intercept)
+            else:
+                correction = relearned(correction, old, rows, Z, margins)
+                spreads = (Z @ correction.residual_coef).std(axis=0) * np.ptp(correction.new_coef, axis=1)
+                np.add.at(strengths, correction.relearned, spreads)
+
+    actions = _actions(found, strengths[columns] > LEAST_LINK)
+    return Adaptation(
+        summary=_summary(found, list(actions.values()), robustness),
+        actions={model.schema.names[j]: sentence for j, sentence in actions.items()},
+        rate=found.means.rate,
+        ignored=np.union1d(columns[dropped], np.flatnonzero(found.lacking)),
+        repairs=tuple(found.repairs),
+        robustness=robustness,
+        requested=hedging.robustness if hedging else None,
+        correction=correction,
+    )
+
+
+def _robustness(found: Explanation) -> float:
+    """0 to use every column, 1 for the trusted learner, or the model's own to go on hedging."""
+    hedging, reference, dropped = found.model.hedging, found.model.reference, found.dropped
+    assert hedging
+    importances = hedging.importances[reference.columns]
+    untrusted = importances * hedging.untrusted[reference.columns]
+    if hedging.robustness == 1 or untrusted @ ~dropped < NEGLIGIBLE * untrusted.sum():
+        return 1.0
+    if hedging.unstable.any() or found.n_rows < MIN_ROWS:
+        return hedging.robustness
+    risk = importances * reference.roles.breaking
+    is_explained = dropped.any() or found.means.rate is not None
+    is_doubted = risk @ found.doubt > STILL_DOUBTED * risk.sum()
+    if found.means.kind == POPULATION:
+        is_doubted = found.means.push_chance > 0.2
+    return hedging.robustness if is_doubted and not is_explained else 0.0
+
+
+def remedy(finding: Finding, is_relearned: bool = False) -> str | None:
+    """What `adapt` does about a finding, to end its sentence with."""
+    if finding.status in (status.LINK_LOST, status.LINK_REVERSED, status.DISPLACED):
+        return "its link is learned anew" if is_relearned else "it is left out"
+    if finding.is_dropped:
+        return "it is left out"
+    if not (finding.repair and finding.is_sure):
+        return None
+    return "those cells count as gaps" if finding.repair.codes else "that is undone"
+
+
+def _actions(found: Explanation, is_relearned: Array) -> dict[int, str]:
+    """By input column, what was found and what is done about it."""
+    model = found.model
+    actions: dict[int, str] = {}
+    for finding in found.findings:
+        if done := remedy(finding, is_relearned[finding.position]):
+            column, sentence = int(model.reference.columns[finding.position]), finding.sentence
+            actions[column] = f"{actions.get(column, '')} {capital(sentence)}, so {done}.".lstrip()
+    for j in np.flatnonzero(found.relinked).tolist():
+        done = "its link is learned anew" if is_relearned[j] else "it is left out"
+        sentence = capital(f"{model.name(j)} follows from a column that broke, so {done}.")
+        actions.setdefault(int(model.reference.columns[j]), sentence)
+    for column in np.flatnonzero(found.lacking).tolist():
+        name = listing([model.schema.names[column]])
+        actions.setdefault(column, f"The batch has no values of {name}, so it is left out.")
+    return actions
+
+
+def _summary(found: Explanation, actions: list[str], robustness: float) -> str:
+    sentences = actions[:MAX_SENTENCES]
+    if len(actions) > MAX_SENTENCES:
+        sentences.append(f"So it goes with {len(actions) - MAX_SENTENCES:,} more columns.")
+    sentences += [f"{capital(f.sentence)}; nothing is done." for f in found.findings if not f.is_sure][:3]
+    if overview := found.overview():
+        sentences.append(
+            overview + (", and predictions follow that." if found.means.rate is not None else ".")
+        )
+    if 0 < robustness < 1:
+        sentences.append("The hedge against the suspect columns stays.")
+    elif robustness == 1 and not actions:
+        sentences.append("Only the trusted columns are used, as robustness=1 asks.")
+    elif not actions:
+        sentences.append("No column plainly broke, so the model uses them all.")
+    return " ".join(sentences)
+
+
+def capital(sentence: str) -> str:
+    return sentence[0].upper() + sentence[1:]

@@ -1,0 +1,174 @@
+"""Predict in one pass without some columns: fill them in, and correct the margins that result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from stablelearn._batches.redraw import Redraw
+from stablelearn._batches.reference import Reference
+from stablelearn._core.arrays import to_dense
+from stablelearn._core.blocks import sample_positions
+from stablelearn._core.rearrange import overwrite, stack
+from stablelearn._core.types import Array, Matrix
+from stablelearn._roles.scores import Scores
+from stablelearn._tables.design import VALUE
+
+# Named limits on time: the columns that stand in for the others, and the rows and draws that teach them to.
+MAX_WITNESSES, TEACHING_ROWS, TEACHING_DRAWS = 14, 600, 8
+
+Predict = Callable[[Matrix], Array]
+
+
+def margins_of(predictions: Array) -> Array:
+    """Centred log probabilities. This and the next three functions are all that assumes classes here."""
+    logs = np.log(predictions.clip(1e-7))
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+def predictions_of(margins: Array) -> Array:
+    return softmax(margins, axis=1)
+
+
+def reweighted(predictions: Array, old_rate: Array, new_rate: Array) -> Array:
+    """Bayes' rule for a new class mix (Saerens, Latinne and Decaestecker 2002)."""
+    return predictions_of(margins_of(predictions) + margins_of(new_rate[None]) - margins_of(old_rate[None]))
+
+
+def intercept_for(margins: Array, rate: Array) -> Array:
+    """What to add to some margins for their mean prediction to be `rate`, by Newton's method."""
+    intercept = np.zeros(len(rate))
+    for _ in range(20):
+        predictions = predictions_of(margins + intercept)
+        mean = predictions.mean(axis=0)
+        if np.abs(rate - mean).max() < 1e-4:
+            break
+        slope = np.diag(mean + 1e-6) - predictions.T @ predictions / len(predictions)
+        step = np.linalg.solve(slope, rate - mean)
+        intercept += step / max(1, np.abs(step).max())
+    return intercept
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Margins are `slope * (the model's, with the filled columns) + Z @ coef + R @ new_coef + intercept`.
+
+    Z is `scores.transform(encoded)`. The input column `filled[i]` gets the score `Z @ fill_coef[:, i]`, and
+    the value at that score on `fill_curves[i]`. R is `Z @ residual_coef + residual_base`: the parts of the
+    columns `relearned` that the other columns do not explain, or 0 where such a column has a gap.
+    """
+
+    scores: Scores
+    filled: Array
+    fill_coef: Array
+    fill_curves: tuple[Array, ...]
+    slope: Array
+    coef: Array
+    relearned: Array
+    residual_coef: Array
+    residual_base: Array
+    new_coef: Array
+    intercept: Array
+
+    def features(self, encoded: Matrix) -> Array:
+        return self.scores.transform(encoded) if len(self.coef) else np.zeros((encoded.shape[0], 0))
+
+    def fill(self, encoded: Matrix, Z: Array) -> Matrix:
+        if not self.filled.size:
+            return encoded
+        scores = (Z @ self.fill_coef).T
+        values = [np.interp(z, at, knots) for z, (knots, at) in zip(scores, self.fill_curves, strict=True)]
+        return overwrite(encoded, self.filled, np.array(values, dtype=encoded.dtype).T)
+
+    def margins(self, predict: Predict, encoded: Matrix, Z: Array) -> Array:
+        margins = margins_of(predict(self.fill(encoded, Z))) * self.slope + Z @ self.coef + self.intercept
+        if self.relearned.size:
+            is_present = ~np.isnan(to_dense(encoded[:, self.relearned]))
+            margins += (Z @ self.residual_coef + self.residual_base) * is_present @ self.new_coef
+        return margins
+
+    def predict(self, predict: Predict, encoded: Matrix) -> Array:
+        return predictions_of(self.margins(predict, encoded, self.features(encoded)))
+
+
+class Regressions:
+    """Every feature's regression in training on the label and some witnesses, which stand in for `dropped`.
+
+    Masks are by summarised column. `at` lists the features of the witnesses and of the `relearned` columns,
+    and `is_witness` tells them apart. `coef` has a row for each feature of a witness, then for each class.
+    """
+
+    def __init__(self, reference: Reference, dropped: Array, relearned: Array, usable: Array) -> None:
+        moments, scores = reference.moments, reference.scores
+        C, owner, size = moments.covariance, scores.owner, len(scores.owner)
+        self.reference, self.dropped, self.relearned = reference, dropped, relearned
+        own, variances = np.flatnonzero(dropped[owner] & scores.is_drawn), np.diag(C).clip(1e-9)
+        shared = (C[:size, own] ** 2 / np.outer(variances[:size], variances[own])).max(axis=1, initial=0)
+        ties = np.zeros(len(dropped))
+        np.maximum.at(ties, owner, shared * scores.is_drawn)
+        ties = (ties + reference.relevance) * (usable & ~dropped) * dropped.any()
+        witnesses = np.argsort(-ties, kind="stable")[:MAX_WITNESSES]
+        # A weaker tie than this is within chance.
+        witnesses = witnesses[ties[witnesses] > 6 / moments.n]
+        self.read = np.union1d(witnesses, np.flatnonzero(relearned))
+        self.at = np.flatnonzero(np.isin(scores.design.source, self.read))
+        self.is_witness = np.isin(owner[self.at], witnesses)
+        self.given = np.r_[self.at[self.is_witness], size : len(C)]
+        shrinkage = np.where(self.given < size, 0.003 + len(self.given) / moments.n / 4, 1e-3)
+        ridge = np.diag(variances[self.given] * shrinkage)
+        self.precision = np.linalg.inv(C[np.ix_(self.given, self.given)] + ridge)
+        self.coef = self.precision @ C[self.given, :size]
+
+    def filling(self, filled: Array, n_classes: int) -> Correction:
+        """The correction that gives the `filled` columns values which favour no class, and does no more."""
+        reference, design, positions = self.reference, self.reference.scores.design, np.flatnonzero(filled)
+        fill_coef, curves = np.zeros((len(self.at), len(positions))), []
+        for i, j in enumerate(positions.tolist()):
+            own = np.flatnonzero(design.source == j)[0]
+            if j in reference.scores.curves:
+                fill_coef[self.is_witness, i] = self.coef[: self.is_witness.sum(), own]
+                curves.append(np.array(reference.curve(j)))
+            else:
+                # Trees know no value between two levels, so a flag or a category gets its commonest.
+                is_high = design.level[own] == VALUE and design.center[own] > reference.ends[j].mean()
+                curves.append(np.array([[reference.ends[j, int(is_high)]], [0]]))
+        part = design.take(self.at)
+        scores = Scores(
+            reference.columns[self.read],
+            {
+                i: curve
+                for i, j in enumerate(self.read)
+                if (curve := reference.scores.curves.get(j)) is not None
+            },
+            replace(part, source=np.searchsorted(self.read, part.source)),
+            np.zeros(0, dtype=int),
+        )
+        return Correction(
+            scores=scores,
+            filled=reference.columns[positions],
+            fill_coef=fill_coef,
+            fill_curves=tuple(curves),
+            slope=np.ones(n_classes),
+            coef=np.zeros((len(self.at), n_classes)),
+            relearned=np.zeros(0, dtype=int),
+            residual_coef=np.zeros((len(self.at), 0)),
+            residual_base=np.zeros(0),
+            new_coef=np.zeros((0, n_classes)),
+            intercept=np.zeros(n_classes),
+        )
+
+    def calibrated(self, start: Correction, predict: Predict, encoded: Matrix, Z: Array) -> Correction:
+        """`start`, fitted to the predictions that averaging over draws of the dropped columns gives."""
+        rows = sample_positions(len(Z), TEACHING_ROWS)
+        encoded, Z, reference = encoded[rows], Z[rows], self.reference
+        versions = Redraw(reference, reference.columns[self.dropped], TEACHING_DRAWS).versions(encoded)
+        averaged = predict(stack(versions)).reshape(TEACHING_DRAWS, len(rows), -1).mean(axis=0)
+        margins = start.margins(predict, encoded, Z)
+        missed, fits = margins_of(averaged) - margins, []
+        for k, weight in enumerate((averaged * (1 - averaged) + 0.01).T):
+            D = np.c_[margins[:, k], np.ones(len(rows)), Z * self.is_witness]
+            ridge = np.diag(np.r_[0.1, 1e-6, np.full(Z.shape[1], 0.1)])
+            fits.append(np.linalg.solve((D.T * weight) @ D + ridge, (D.T * weight) @ missed[:, k]))
+        fit = np.array(fits).T
+        return replace(start, slope=1 + fit[0], intercept=fit[1], coef=fit[2:])

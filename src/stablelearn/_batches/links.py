@@ -1,0 +1,132 @@
+"""Find the columns whose links have weakened, reversed or been cut.
+
+A batch shows only that columns no longer agree, and either end of a lost link could be at fault. So the
+search is for the likeliest set of columns to leave out such that the rest agree as they did in training. The
+roles make suspects likelier than causes, and a bad join or a wrong sign can strike any column.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from stablelearn._batches.comparison import Comparison
+from stablelearn._batches.evidence import PRIORS, REPORT_ODDS, log_mixture
+from stablelearn._batches.slopes import Slopes
+from stablelearn._core.types import Array
+
+# Named limits on the search's time: the columns tested, those left out, and the columns that it starts from.
+MAX_WATCHED, MAX_BROKEN, STARTS = 48, 24, 3
+# In nats: the most that independence counts for, since some columns have it by design; what fitting a
+# column's new link costs; and what it costs besides if the link is neither cut nor exactly reversed.
+MOST_INDEPENDENCE, FITTING, INEXACT = 3, 1, 1.5
+
+
+class Evidence(NamedTuple):
+    """By column: the log Bayes factor for a break, the `share` of its link that is left, and its `error`."""
+
+    factor: Array
+    share: Array
+    error: Array
+    loss: Array
+
+
+class Links:
+    """The links among the summarised columns that are `usable`. Those that are `exempt` are never blamed."""
+
+    def __init__(self, pair: Comparison, usable: Array, exempt: Array, slack: float) -> None:
+        self.roles, self.watched = pair.reference.roles, _watched(pair, usable)
+        self.suspect, self.allowed = self.watched & self.roles.is_suspect, self.watched & ~exempt
+        at = pair.of_columns(self.watched & ~self.suspect)
+        moves = pair.by_column(np.abs(pair.shift[at]), at)[np.unique(pair.owner[at])].clip(max=1)
+        self.move = np.sqrt(max(np.mean(moves**2) - 2 * pair.noise, 0)) if len(at) > 1 else 0.0
+        self.slopes = Slopes(pair, pair.of_columns(self.watched), self.move, slack)
+        self._weighed: dict[bytes, Evidence] = {}
+
+    def broken(self) -> Array:
+        """The mask of the likeliest set, from several greedy searches."""
+        nothing = np.zeros_like(self.watched)
+        likely = np.flatnonzero(self._is_likely(nothing))
+        if not likely.size:
+            return nothing
+        found = [self._grown(nothing, self.watched), self._grown(nothing, self.suspect)]
+        for j in likely[np.argsort(-self.weigh(nothing).loss[likely])[:STARTS]]:
+            found.append(self._grown(np.arange(len(nothing)) == j, self.watched))
+        return min(found, key=self._cost)
+
+    def weigh(self, broken: Array) -> Evidence:
+        """The evidence against each column, with the `broken` ones barred as witnesses."""
+        rest = self.watched & ~broken
+        evidence = self._against(rest)
+        if (rest & self.suspect).any() and (rest & ~self.suspect).any():
+            # Suspects that break together would vouch for each other.
+            second = self._against(rest & ~self.suspect)
+            either = np.logaddexp(evidence.factor, second.factor) - np.log(2)
+            better = Evidence(*np.where(self.suspect & (second.factor > evidence.factor), second, evidence))
+            return better._replace(factor=np.where(self.suspect, either, evidence.factor))
+        return evidence
+
+    def _against(self, witnesses: Array) -> Evidence:
+        if (key := witnesses.tobytes()) in self._weighed:
+            return self._weighed[key]
+        if not witnesses.any():
+            return Evidence(*np.tile([[0], [1], [np.inf], [0]], len(witnesses)))
+        whole, label = self.slopes.measure(witnesses)
+        cut = whole.at(0)
+        if self.move > 0.01:
+            alone = self.slopes.independence(witnesses).clip(-MOST_INDEPENDENCE, MOST_INDEPENDENCE)
+            cut = cut + alone * (whole.error < 0.3) * min(self.move / 0.1, 1)
+        # Any column can be cut off or reversed whole. Only a suspect changes by degrees, or with the label.
+        gradual = self.roles.breaking.clip(0.02, 0.5)
+        on_whole = log_mixture((0.9 - gradual, cut), (0.1, whole.at(-1)), (gradual, whole.changed))
+        on_whole, on_label = on_whole - whole.intact, label.changed - label.intact
+        by_label = on_label + np.log(gradual) > on_whole
+        self._weighed[key] = Evidence(
+            factor=log_mixture((1 - gradual, on_whole), (gradual, on_label)) * self.watched,
+            share=np.where(by_label, label.share, whole.share),
+            error=np.where(by_label, label.error, whole.error),
+            loss=np.maximum(whole.loss, label.loss * by_label),
+        )
+        return self._weighed[key]
+
+    def prior(self, broken: Array) -> Array:
+        """Each column's log odds of breaking, given that the `broken` ones have."""
+        cause = self.roles.cause
+        as_suspect = PRIORS.further_link if (broken & self.suspect).any() else PRIORS.suspect_link
+        # One bad join makes a second likelier. But a cause that was set from outside still acts on the label.
+        as_any = PRIORS.any_link * (1 - cause / 2) * (3 ** (1 - 2 * cause) if broken.any() else 1)
+        return logit(as_suspect * self.roles.breaking**2 + as_any)
+
+    def _is_likely(self, broken: Array) -> Array:
+        return self.allowed & ~broken & (self.weigh(broken).factor + self.prior(broken) > REPORT_ODDS)
+
+    def _grown(self, broken: Array, preferred: Array) -> Array:
+        broken, blame = broken.copy(), 0.7 + 0.3 * (self.roles.breaking - self.roles.cause)
+        while broken.sum() < MAX_BROKEN and (likely := self._is_likely(broken)).any():
+            if (likely & preferred).any():
+                likely &= preferred
+            broken[np.argmax(np.where(likely, self.weigh(broken).loss * blame, -1))] = True
+        # A column may have looked broken only beside one that was found later.
+        while broken.sum() > 1:
+            odds = np.where(broken, self.weigh(broken).factor + self.prior(broken), np.inf)
+            if odds.min() > REPORT_ODDS - 1:
+                break
+            broken[odds.argmin()] = False
+        return broken
+
+    def _cost(self, broken: Array) -> float:
+        """Minus the log probability of a set: its prior, its new links, and the evidence that it leaves."""
+        evidence, so_far, total = self.weigh(broken), np.zeros_like(broken), 0.0
+        for j in np.flatnonzero(broken)[np.argsort(-self.roles.breaking[broken])]:
+            is_exact = min(abs(evidence.share[j]), abs(evidence.share[j] + 1)) < 0.2
+            total += FITTING + INEXACT * (not is_exact) - self.prior(so_far)[j]
+            so_far[j] = True
+        return float(total + evidence.factor[self.watched & ~broken].max(initial=0))
+
+
+def _watched(pair: Comparison, usable: Array) -> Array:
+    """The columns worth testing. One that shares nothing with the label can still vouch for one that does."""
+    at = pair.of_columns(usable)
+    relevance = pair.reference.relevance.clip(1e-9, 1)[pair.owner[at]]
+    ties = pair.by_column((pair.before[np.ix_(at, at)] ** 2 * relevance).max(axis=1, initial=0), at)
+    return np.isin(np.arange(len(ties)), np.argsort(-ties, kind="stable")[:MAX_WATCHED]) & (ties > 0)
