@@ -24,7 +24,7 @@ from stablelearn._audit.result import Audit
 from stablelearn._audit.sample import Sample
 from stablelearn._audit.verdict import command, judge
 from stablelearn._audit.what_if import HeldRows, stress
-from stablelearn._batches.compare import MIN_ROWS as MIN_BATCH_ROWS
+from stablelearn._batches.evidence import MIN_ROWS as MIN_BATCH_ROWS
 from stablelearn._core.arrays import effective_size
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.progress import watching

@@ -8,7 +8,7 @@ import pandas as pd
 from stablelearn._audit.candidates import COMMANDS, ORDINARY_STABLE, adapts, is_ordinary
 from stablelearn._audit.choice import Choice
 from stablelearn._audit.evidence import BASE_RATE, worthwhile
-from stablelearn._batches.compare import MIN_ROWS
+from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._core.output import listing
 
 

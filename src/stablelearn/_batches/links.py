@@ -12,6 +12,7 @@ from scipy.special import logit
 
 from stablelearn._batches.comparison import Comparison
 from stablelearn._batches.evidence import PRIORS, REPORT_ODDS, log_mixture
+from stablelearn._batches.reference import SUSPECT
 from stablelearn._batches.slopes import Slopes
 from stablelearn._core.types import Array
 
@@ -46,13 +47,36 @@ class Links:
     def broken(self) -> Array:
         """The mask of the likeliest set, from several greedy searches."""
         nothing = np.zeros_like(self.watched)
-        likely = np.flatnonzero(self._is_likely(nothing))
-        if not likely.size:
-            return nothing
-        found = [self._grown(nothing, self.watched), self._grown(nothing, self.suspect)]
+        likely, found = np.flatnonzero(self._is_likely(nothing)), [nothing]
+        if likely.size:
+            found = [self._grown(nothing, self.watched), self._grown(nothing, self.suspect)]
         for j in likely[np.argsort(-self.weigh(nothing).loss[likely])[:STARTS]]:
             found.append(self._grown(np.arange(len(nothing)) == j, self.watched))
-        return min(found, key=self._cost)
+        best = min(found, key=self._cost)
+        # A lone column, or a suspect that has parted from a cause, needs no group to explain it.
+        if best.sum() == 1 or ((best & self.suspect).any() and (self.roles.cause[~best] > SUSPECT).any()):
+            return best
+        group = self._parted_group()
+        return best if group is None else self._grown(group, self.watched)
+
+    def _parted_group(self) -> Array | None:
+        """Columns that broke away together and so vouch for each other, as a joined table's or a background's.
+
+        The batch shows only that two groups no longer agree. The one that holds a cause is kept, or else the
+        one that predicted the label better.
+        """
+        if self.watched.sum() < 4 or min(map(np.sum, groups := self.slopes.parted())) < 2:
+            return None
+        for group in groups:
+            coheres = np.median(self._against(group).factor[group]) < -1
+            # The groups were chosen for their change, so the evidence must be that much stronger.
+            apart = self._against(self.watched & ~group).factor[group].max() + logit(PRIORS.any_link) > 1
+            if not (coheres and apart):
+                return None
+        blame = [-self.roles.cause[group].max() for group in groups]
+        if abs(blame[0] - blame[1]) < SUSPECT:
+            blame = [-self.slopes.predictable(group) for group in groups]
+        return groups[np.argmax(blame)] & self.allowed
 
     def weigh(self, broken: Array) -> Evidence:
         """The evidence against each column, with the `broken` ones barred as witnesses."""

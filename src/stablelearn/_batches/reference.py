@@ -12,15 +12,15 @@ from stablelearn._core.arrays import reciprocal, to_dense
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._core.types import Array
 from stablelearn._roles.findings import Findings
-from stablelearn._roles.scores import Moments, Scores, sum_moments
+from stablelearn._roles.scores import MAX_SEARCHED, Moments, Scores, sum_moments
 from stablelearn._tables.design import VALUE, Design
 from stablelearn._tables.quantiles import anonymous_order_statistics
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.training import ONE_CLASS, TrainingSet
 
 SURE_CAUSE, SUSPECT = 0.75, 0.3
-# A model without roles summarises this many rows, and leaves the label out past this many classes.
-CHEAP_ROWS, CHEAP_CLASSES = 5000, 64
+# A model without roles summarises at most this many rows and cells, and no label with more classes.
+CHEAP_ROWS, CHEAP_CELLS, CHEAP_CLASSES = 5000, 2**19, 64
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,9 @@ class Reference:
 
     @classmethod
     def without_roles(cls, training: TrainingSet) -> Self:
-        schema, target, sample = training.schema, training.target, _distinct_sample(training, CHEAP_ROWS)
+        schema, target = training.schema, training.target
+        size = min(CHEAP_ROWS, CHEAP_CELLS // min(len(schema.names), MAX_SEARCHED))
+        sample = _distinct_sample(training, size)
         if not (schema.used.any() and len(sample.y)):
             return cls.of_nothing()
         if target.n_strata > CHEAP_CLASSES:

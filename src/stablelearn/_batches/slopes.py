@@ -120,6 +120,24 @@ class Slopes:
         wider = 1.5 + self.pair.n_rows * (0.1 * self.move) ** 2
         return (freedom * np.log(wider) - chi_square * (1 - 1 / wider)) / 2
 
+    def parted(self) -> tuple[Array, Array]:
+        """The masks of the two groups of columns that have most lost touch with each other.
+
+        If groups with loadings a and b part, the correlations change by -(ab' + ba'). Its first and last
+        eigenvectors are a + b and a - b.
+        """
+        change = self.after - self.before * np.outer(self.narrowed, self.narrowed)
+        vectors = np.linalg.eigh(change * (self.owner[:, None] != self.owner))[1]
+        first, second = (self._total((vectors[:, 0] + sign * vectors[:, -1]) ** 2) for sign in (1, -1))
+        return first > np.maximum(second, 0.1 * first.max()), second > np.maximum(first, 0.1 * second.max())
+
+    def predictable(self, columns: Array) -> float:
+        """The share of the label's variance that some columns explained in training."""
+        at = np.flatnonzero(columns[self.owner])
+        ridged = self.before[np.ix_(at, at)] + self.pair.ridge(len(at)) * np.eye(len(at))
+        explained = np.sum(self.to_label[at] * np.linalg.solve(ridged, self.to_label[at]))
+        return float(explained - len(at) * self.to_label.shape[1] / self.pair.n_training)
+
     def _total(self, values: Array) -> Array:
         return np.bincount(self.owner, values, self.n_columns)
 

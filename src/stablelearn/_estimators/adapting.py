@@ -5,7 +5,7 @@ import copy
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from stablelearn._batches.compare import MIN_ROWS
+from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._core.types import ColumnNames, Table
 from stablelearn._estimators.stable import StableClassifier
 from stablelearn._tables.inputs import as_table
