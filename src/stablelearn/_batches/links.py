@@ -60,7 +60,7 @@ class Links:
         return best if group is None else self._grown(group, self.watched)
 
     def _parted_group(self) -> Array | None:
-        """Columns that broke away together and so vouch for each other, as a joined table's or a background's.
+        """Columns that broke away together and so vouch for each other, as a joined table's do.
 
         The batch shows only that two groups no longer agree. The one that holds a cause is kept, or else the
         one that predicted the label better.
