@@ -77,6 +77,12 @@ def test_wide_sparse_input_stays_sparse(monkeypatch, name):
     assert set(model.importances_.nlargest(20).index) >= set(range(5))
 
 
+between_devices = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="DLPack copies between devices from NumPy 2.1."
+)
+
+
+@between_devices
 @pytest.mark.parametrize("model", LINEAR)
 @pytest.mark.parametrize(("n_classes", "dtype"), [(2, "float64"), (3, "float32")])
 def test_device_arrays_stay_on_their_device(monkeypatch, model, n_classes, dtype):
@@ -96,6 +102,7 @@ def test_device_arrays_stay_on_their_device(monkeypatch, model, n_classes, dtype
         assert_allclose(np.from_dlpack(result, device="cpu"), getattr(expected, method)(X), atol=1e-6)
 
 
+@between_devices
 def test_balancing_weights_on_a_device_copies_only_a_sample(monkeypatch):
     xp = pytest.importorskip("array_api_strict")
     X, _ = table(3000)
