@@ -29,6 +29,14 @@ def test_a_wild_value_in_training_does_not_flatten_its_column(make):
     assert brier(model, NEW, TRUTH) < brier(make().fit(X, y), NEW, TRUTH) + 0.005
 
 
+@pytest.mark.parametrize("share", [0.05, 0.4])
+def test_a_common_code_is_a_gap_in_training_if_it_is_absurd(share):
+    coded = X.index < share * len(X)
+    with pytest.warns(StableLearnWarning, match="'price'"):
+        model = CRLRClassifier().fit(X.assign(price=X["price"].mask(coded, -99999999)), y)
+    assert_allclose(model.coef_, CRLRClassifier().fit(X.assign(price=X["price"].mask(coded)), y).coef_)
+
+
 @pytest.mark.filterwarnings("error")
 def test_values_a_few_ranges_out_are_used():
     model = CRLRClassifier().fit(X, y)

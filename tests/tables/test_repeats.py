@@ -41,6 +41,19 @@ def test_rows_that_are_equal_by_chance_or_by_their_shop_are_not_copies():
     assert groups_of(shop[:, None].astype(float), shop % 2) is None
 
 
+def test_copies_are_found_among_rows_that_are_equal_by_chance():
+    flags, labels, _ = datasets.make_lucas(500, random_state=0)
+    rows = np.r_[np.arange(500), np.tile(np.flatnonzero(labels == 0), 3)]
+    groups = groups_of(flags.to_numpy(float)[rows], labels[rows])
+    assert groups.max() + 1 == 500 and set(np.bincount(groups)) == {1, 4}
+
+    rng = np.random.default_rng(0)
+    cells = rng.integers(4, size=(500, 6)).astype(float)
+    labels, rows = cells[:, 0] - 1.5 + rng.logistic(size=500) > 0, rng.integers(500, size=3000)
+    assert groups_of(cells, labels) is None
+    assert groups_of(cells[rows], labels[rows]).max() < 700
+
+
 def test_a_repeated_table_gives_the_model_and_the_roles_of_the_table():
     repeated = pd.concat([X] * 4), np.tile(y, 4)
     pd.testing.assert_frame_equal(discover_roles(*repeated), discover_roles(X, y), atol=0.002)

@@ -10,7 +10,7 @@ from stablelearn._core.arrays import to_dense, to_host
 from stablelearn._core.rearrange import overwrite
 from stablelearn._core.types import Array, Matrix, Table
 from stablelearn._tables.columns import CATEGORY, Column
-from stablelearn._tables.schema import Schema, _as_frame
+from stablelearn._tables.schema import Schema, as_frame
 
 INTACT, MOVED, TOO_FEW_ROWS, NOT_CHECKED = "intact", "moved", "too few rows", "not checked"
 RESCALED, OFFSET, NEGATED, SWAPPED, RENAMED = "rescaled", "offset", "negated", "swapped", "renamed"
@@ -67,7 +67,7 @@ def repaired(encoded: Matrix, repairs: Sequence[Repair], X: Table, schema: Schem
     columns = np.unique([[repair.column, repair.source] for repair in repairs])
     before = to_dense(encoded[:, columns])
     after, at = before.copy(order="F"), dict(zip(columns.tolist(), range(len(columns)), strict=True))
-    cells = dict(schema.columns_in(_as_frame(X))) if any(repair.levels for repair in repairs) else {}
+    cells = dict(schema.columns_in(as_frame(X))) if any(repair.levels for repair in repairs) else {}
     for repair in repairs:
         own = after[:, at[repair.column]]
         if not repair.levels:

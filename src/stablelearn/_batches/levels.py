@@ -17,7 +17,7 @@ from stablelearn._core.output import listing
 from stablelearn._core.types import Array, Table
 from stablelearn._tables.columns import factorize
 from stablelearn._tables.quantiles import MIN_SHARED_ROWS
-from stablelearn._tables.schema import _as_frame
+from stablelearn._tables.schema import as_frame
 
 # Fewer new gaps than this share of the rows go unmentioned.
 LEAST_GONE = 0.02
@@ -49,7 +49,7 @@ def _unseen_shares(model: Fitted) -> Array:
 def recoded_levels(model: Fitted, comparison: Comparison, raw: Table, lost: Array) -> Iterator[Finding]:
     columns = model.reference.columns
     candidates = np.flatnonzero((lost > 0) & (model.schema.n_levels[columns] > 0))
-    found = dict(model.schema.columns_in(_as_frame(raw))) if candidates.size else {}
+    found = dict(model.schema.columns_in(as_frame(raw))) if candidates.size else {}
     cells = {j: found[columns[j]] for j in candidates.tolist() if columns[j] in found}
     emptied = [j for j in cells if lost[j] > 0.5][:MAX_SWAPPED]
     for j, series in cells.items():
@@ -72,7 +72,7 @@ def lost_values(model: Fitted, raw: Table, lost: Array, absent: Array) -> Iterat
     """A finding for each column that is `absent` or has `lost` values, once recoded levels are restored."""
     columns = model.reference.columns
     has_levels = (lost > 0) & (model.schema.n_levels[columns] > 0)
-    cells = dict(model.schema.columns_in(_as_frame(raw))) if has_levels.any() else {}
+    cells = dict(model.schema.columns_in(as_frame(raw))) if has_levels.any() else {}
     for j in np.flatnonzero(absent | (lost > 0)).tolist():
         name, kind = model.name(j), status.GAPS
         sentence = f"{name} has lost {percent(lost[j])} of its values to gaps"

@@ -48,10 +48,9 @@ def to_host(X: Table) -> Table:
     """A device array copied to NumPy; anything else as it is."""
     if not on_device(X):
         return X
-    # Only a copy between devices needs the keyword, which came with NumPy 2.1.
-    return np.from_dlpack(
-        detached(X), **({} if X.__dlpack_device__()[0] == _DLPACK_CPU else {"device": "cpu"})
-    )
+    if X.__dlpack_device__()[0] == _DLPACK_CPU:
+        return np.from_dlpack(detached(X))  # NumPy 2.0 lacks the keyword below
+    return np.from_dlpack(detached(X), device="cpu")
 
 
 def beside(values: ArrayLike, X: Matrix, dtype: DType | None = None) -> Array:

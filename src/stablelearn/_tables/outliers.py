@@ -20,6 +20,8 @@ from stablelearn._tables.schema import Schema
 WILD_RANGES = 10
 # In training, only this share of the rows, and of the distinct values, can be wild. More are a real group.
 MOST_WILD = 0.01
+# This many ranges away, one or two values are no-data codes however many rows have them.
+CODE_RANGES = 1_000
 # Dates count as spanning this many days at least, so that the next decades are never wild.
 LEAST_DATE_RANGE = 5 * 365
 _SCREENING_ROWS = 1_000
@@ -39,7 +41,11 @@ def plausible_bounds(X: Matrix, is_date: Array) -> Array:
     some = np.sort(X[:: len(X) // _SCREENING_ROWS + 1], axis=0)
     ranks = (np.maximum((~np.isnan(some)).sum(axis=0) - 1, 0) * np.array([[0.25], [0.75]])).astype(int)
     middle_range = np.diff(np.take_along_axis(some, ranks, axis=0), axis=0)[0]
-    for j in np.flatnonzero(high - low > WILD_RANGES * np.maximum(middle_range, least_range)):
+    # A code in over a quarter of the rows is a middle value itself.
+    is_tied = (np.take_along_axis(some, ranks, axis=0) == [low, high]).any(axis=0) & (
+        high - low > CODE_RANGES
+    )
+    for j in np.flatnonzero((high - low > WILD_RANGES * np.maximum(middle_range, least_range)) | is_tied):
         values, counts = np.unique(X[~np.isnan(X[:, j]), j].astype(float), return_counts=True)
         low[j] = -_highest_tame(-values[::-1], counts[::-1], least_range[j])
         high[j] = _highest_tame(values, counts, least_range[j])
@@ -53,13 +59,14 @@ def plausible_bounds(X: Matrix, is_date: Array) -> Array:
 
 
 def _highest_tame(values: Array, counts: Array, least_range: float) -> float:
-    """The last of some sorted, distinct values before a jump of WILD_RANGES to a few stragglers."""
+    """The last of some sorted, distinct values before a long jump to a few stragglers or codes."""
     n_above, rows_above = np.arange(len(values))[:0:-1], counts.sum() - counts.cumsum()[:-1]
-    are_few = (n_above <= max(2, MOST_WILD * len(values))) & (rows_above <= max(1, MOST_WILD * counts.sum()))
+    are_few = n_above <= max(2, MOST_WILD * len(values))
+    ranges = np.where(rows_above <= max(1, MOST_WILD * counts.sum()), WILD_RANGES, CODE_RANGES)
     # The range starts above any stragglers at the other end, if enough values are left to have one.
     start = min(np.searchsorted(counts.cumsum(), max(1, MOST_WILD * counts.sum()), "right"), len(values) // 4)
     span = np.maximum(values[:-1] - values[start], least_range)
-    jumps = np.flatnonzero(are_few & (span > 0) & (np.diff(values) > WILD_RANGES * span))
+    jumps = np.flatnonzero(are_few & (span > 0) & (np.diff(values) > ranges * span))
     return values[jumps[0] if jumps.size else -1]
 
 

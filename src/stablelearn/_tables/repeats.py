@@ -4,15 +4,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stablelearn._core.arrays import to_dense
+from stablelearn._core.arrays import effective_size, to_dense
 from stablelearn._core.blocks import Block, row_slices
 from stablelearn._core.rearrange import take_columns
 from stablelearn._core.types import Array, Matrix
 
 # A pattern of cells is suspect if it repeats this many times more than independent columns would make it.
 EXCESS_OVER_CHANCE = 2
-# Copies may differ in their label this share as often as random rows do, which allows for a few corrections.
-MOST_DISAGREEMENT = 0.1
+# Copies disagree in their label under these shares as often as any two rows do, and as neighbours do.
+SHARE_OF_ANY_ROWS, SHARE_OF_NEIGHBOURS = 0.1, 0.5
+# Among neighbours, a merger that would leave fewer rows than these allow has found common patterns.
+MOST_COPIES, LEAST_DISTINCT_ROWS = 20, 100
+# The counts of this many patterns have a common divisor by chance once in a million tables.
+TELLING_PATTERNS = 20
 COMMON_CELL = 0.05
 # Whole rows are compared, but whether chance explains them is judged on at most this much of the table.
 _SCREENING_COLUMNS, _JUDGED_COLUMNS, _JUDGED_CELLS = 16, 256, 2**23
@@ -47,9 +51,8 @@ def copy_groups(X: Matrix, y: Array, used: Array) -> Array | None:
     """A code for each encoded row, which it shares with its copies; None if no row is a copy.
 
     Copies come from duplicated records and from oversampling, and are equal in `y` and in the `used` columns.
-    In a table of a few discrete columns, independent rows are equal too, and each is evidence. They are told
-    apart in three ways: copies are far more common than independent columns would make them; they agree in
-    their label; and they are not surrounded by rows that differ from them in just one cell.
+    In a table of a few discrete columns, independent rows are equal too, and each is evidence. So equal rows
+    are copies only where their numbers, or their labels, are too regular for that.
     """
     if not used.any():
         return None
@@ -57,22 +60,73 @@ def copy_groups(X: Matrix, y: Array, used: Array) -> Array | None:
     # Most tables have no two rows alike even in a few columns, which is quicker to see.
     if not sparse.issparse(X) and pd.Index(row_hashes(X[:, :_SCREENING_COLUMNS])).is_unique:
         return None
-    pattern = pd.factorize(row_hashes(X))[0]
-    first, counts = np.unique(pattern, return_index=True)[1], np.bincount(pattern)
+    pattern, y = pd.factorize(row_hashes(X))[0], pd.factorize(y)[0]
+    groups = _multiples(pattern, y)
+    first = np.unique(groups, return_index=True)[1]
+    groups = _excess_repeats(X, first, pd.factorize(pattern[first])[0], y[first])[groups]
+    return groups if groups.max() + 1 < len(y) else None
+
+
+def _pairs(first: Array, second: Array) -> Array:
+    """A code for each distinct pair of codes, in order of appearance."""
+    return pd.factorize(first * (second.max() + 1) + second)[0]
+
+
+def _multiples(pattern: Array, y: Array) -> Array:
+    """Groups of k equal rows, where every row of the table, or of a class, occurs a multiple of k times."""
+    labelled = _pairs(pattern, y)
+    counts, label = np.bincount(labelled), y[np.unique(labelled, return_index=True)[1]]
+    divisors = np.zeros(y.max() + 1, dtype=int)
+    np.gcd.at(divisors, label, counts)
+    divisors[np.bincount(label) < TELLING_PATTERNS] = (
+        np.gcd.reduce(counts) if len(counts) >= TELLING_PATTERNS else 1
+    )
+    if (divisors == 1).all():
+        return np.arange(len(y))
+    return _pairs(labelled, pd.Series(labelled).groupby(labelled).cumcount().to_numpy() // divisors[y])
+
+
+def _excess_repeats(X: Matrix, rows: Array, pattern: Array, y: Array) -> Array:
+    """Groups of those `rows` that repeat far more than independent columns would make them.
+
+    Dependent columns repeat too, but such rows disagree in their label about as often as rows that differ in
+    one cell, or as often as any two rows if there are no such neighbours. Copies do not.
+    """
+    counts, alone = np.bincount(pattern), np.arange(len(y))
     if counts.max() == 1:
-        return None
-    cells = _fullest_columns(X, first)
+        return alone
+    cells = _fullest_columns(X, rows[np.unique(pattern, return_index=True)[1]])
     shares = np.column_stack([_cell_shares(column, counts) for column in cells.T])
-    expected = len(y) * shares.prod(axis=1)
-    suspect = counts - 1 > EXCESS_OVER_CHANCE * expected
-    labelled = pd.factorize(pattern * len(y) + pd.factorize(y)[0])[0]
-    if (
-        not suspect.any()
-        or not _labels_agree(pattern, labelled, y, suspect)
-        or _have_neighbours(cells, shares, suspect).mean() > 0.5
-    ):
-        return None
-    return pd.factorize(np.where(suspect[pattern], labelled, -1 - np.arange(len(y))))[0]
+    suspect = (counts - 1 > EXCESS_OVER_CHANCE * len(y) * shares.prod(axis=1))[pattern]
+    if not suspect.any():
+        return alone
+    labelled = _pairs(pattern, y)
+    n_equal, n_agreeing = counts[pattern], np.bincount(labelled)[labelled]
+    disagreement = np.mean((n_equal - n_agreeing)[suspect] / (n_equal - 1)[suspect])
+    groups = pd.factorize(np.where(suspect, labelled, -1 - alone))[0]
+
+    salts, hashes, has_neighbour = _salts(cells.shape[1]), row_hashes(cells), np.zeros(len(y), dtype=bool)
+    by_column, support = [], []
+    # Without its id, any row is like many others, so a cell that few rows have is not varied.
+    for j in np.flatnonzero((shares[pattern[suspect]] >= COMMON_CELL).any(axis=0)):
+        rest = pd.factorize(hashes - _cell_hashes(cells[:, j], salts[j]))[0]
+        n_near = (np.bincount(rest, counts)[rest] - counts) * (shares[:, j] >= COMMON_CELL)
+        if (near := suspect & (n_near > 0)[pattern]).any():
+            alike = _pairs(rest[pattern], y)
+            by_column.append(
+                1 - np.mean((np.bincount(alike)[alike] - n_agreeing)[near] / n_near[pattern[near]])
+            )
+            support.append(near.sum())
+            has_neighbour |= near
+    if has_neighbour[suspect].mean() <= 0.5:
+        class_shares = np.bincount(y) / len(y)
+        are_copies = disagreement <= SHARE_OF_ANY_ROWS * (1 - class_shares @ class_shares)
+    else:
+        # The median column, since the few that decide the label make any neighbours disagree.
+        of_neighbours = np.quantile(by_column, 0.5, weights=support, method="inverted_cdf")
+        leaves_rows = effective_size(np.bincount(groups)) >= max(len(y) / MOST_COPIES, LEAST_DISTINCT_ROWS)
+        are_copies = leaves_rows and disagreement < SHARE_OF_NEIGHBOURS * of_neighbours
+    return groups if are_copies else alone
 
 
 def _fullest_columns(X: Matrix, rows: Array) -> Array:
@@ -87,24 +141,6 @@ def _cell_shares(column: Array, counts: Array) -> Array:
     """The share of all rows that have each pattern's value in one column."""
     codes = pd.factorize(column, use_na_sentinel=False)[0]
     return (np.bincount(codes, counts) / counts.sum())[codes]
-
-
-def _labels_agree(pattern: Array, labelled: Array, y: Array, suspect: Array) -> bool:
-    """Whether suspect rows differ from another row of their pattern far less often than from any row."""
-    rows = suspect[pattern]
-    alike = (np.bincount(labelled)[labelled] - 1)[rows] / (np.bincount(pattern)[pattern] - 1)[rows]
-    at_random = np.unique(y, return_counts=True)[1] / len(y)
-    return bool(1 - alike.mean() <= MOST_DISAGREEMENT * (1 - at_random @ at_random))
-
-
-def _have_neighbours(cells: Array, shares: Array, suspect: Array) -> Array:
-    """Whether each suspect pattern turns into another of the table when one common cell of it changes."""
-    salts, hashes, found = _salts(cells.shape[1]), row_hashes(cells), np.zeros(len(cells), dtype=bool)
-    # Without its id, any row is like many others, so a cell that few rows have is not changed.
-    for j in np.flatnonzero((shares[suspect] >= COMMON_CELL).any(axis=0)):
-        rest = pd.Index(hashes - _cell_hashes(cells[:, j], salts[j]))
-        found |= rest.duplicated(keep=False) & (shares[:, j] >= COMMON_CELL)
-    return found[suspect]
 
 
 def merge_copies(block: Block, groups: Array) -> tuple[Block, Array]:

@@ -86,7 +86,7 @@ class Schema:
         if sparse.issparse(X):
             varies = (X.max(axis=0).toarray() != X.min(axis=0).toarray()).ravel()
             return cls(tuple(range(X.shape[1])), tuple(NUMBER if v else CONSTANT for v in varies), {}, False)
-        frame = _as_frame(X)
+        frame = as_frame(X)
         names = frame.columns.tolist()
         if not frame.columns.is_unique:
             twice = frame.columns[frame.columns.duplicated()][0]
@@ -173,7 +173,7 @@ class Schema:
         if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and self._all_numeric:
             encoded = X if X.dtype in (np.float32, np.float64) else X.astype(float)
             return self._refuse_infinity(encoded, None)
-        frame = _as_frame(X)
+        frame = as_frame(X)
         source = self._locate(frame.columns.tolist()) if by_name else np.arange(len(self.names))
         if (missing := np.flatnonzero(self.used & (source < 0) & np.logical_not(absent_ok))).size:
             names = listing(self.names[j] for j in missing)
@@ -258,7 +258,7 @@ class Schema:
         return encoded
 
 
-def _as_frame(X: Table) -> pd.DataFrame:
+def as_frame(X: Table) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
     if isinstance(X, np.ndarray):
