@@ -23,6 +23,7 @@ KINDS = {
     "diagnosis": 0.06,
     "measurements": 0.01,
 }
+DENSE_KINDS = ("factors", "real", "diagnosis", "measurements")
 REAL_TABLES = ("breast_cancer", "diabetes", "wine", "digits")
 
 
@@ -105,7 +106,7 @@ class Builder:
                 link.site_factors = rng.normal(1, 0.5, len(self.variables[SITE].shares))
             links.append(link)
         n_products = rng.binomial(min(len(links) - 1, 3), self.joint)
-        products = [(*self.some(range(len(links)), 2), rng.normal(0, 0.9)) for _ in range(n_products)]
+        products = [(*self.some(range(len(links)), 2), 0.7 * rng.standard_t(2)) for _ in range(n_products)]
         return Mechanism(links, products, is_gate=len(links) <= 4 and self.happens(self.gates))
 
     def add_label(
@@ -170,7 +171,7 @@ def _graph(world: Builder, size: int, explained: tuple[float, float], hidden: fl
         parents = earlier[np.argsort(-odds - rng.gumbel(size=len(earlier)))[: min(count, 8)]].tolist()
         n_children[parents] += 1
         if position == label_at:
-            world.add_label(parents, rng.uniform(0.25, max(explained[1], 0.9)))
+            world.add_label(parents, rng.uniform(explained[0], max(explained[1], 0.6)))
         elif position in effects_at:
             world.add_effect(parents, rng.uniform(*explained))
         else:
@@ -180,14 +181,14 @@ def _graph(world: Builder, size: int, explained: tuple[float, float], hidden: fl
 def _sparse(world: Builder) -> None:
     if world.happens(0.2):
         world.pool_sites()
-    _graph(world, int(world.log_uniform(5, 60)), (0.12, 0.85), world.rng.choice([0, 0, 0.1, 0.25]))
+    _graph(world, int(world.log_uniform(5, 60)), (0.15, 0.88), world.rng.choice([0, 0, 0.1, 0.25]))
     world.add_near_copies(world.shown, world.rng.poisson(0.3))
 
 
 def _linear(world: Builder) -> None:
     world.curved = world.joint = world.discrete = world.gappy = world.gates = 0
     world.is_gaussian = True
-    explained = [(0.02, 0.4), (0.2, 0.95)][world.rng.integers(2)]
+    explained = [(0.01, 0.3), (0.2, 0.95)][world.rng.integers(2)]
     _graph(world, int(world.log_uniform(10, 90)), explained, 0)
 
 

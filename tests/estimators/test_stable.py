@@ -138,7 +138,7 @@ def test_naming_every_column_unstable_leaves_the_class_shares():
 def test_any_classifier_can_be_the_learner(estimator):
     X, y, _ = datasets.make_five_features(2000, random_state=0)
     model = StableClassifier(estimator, robustness=1).fit(X, y)
-    assert len(model.trusted_) == 3
+    assert model.trusted_ == ["cause_1", "cause_2"]
     assert model.score(shifts.cut_loose(X, X.columns.difference(model.trusted_), random_state=0), y) > 0.88
 
 

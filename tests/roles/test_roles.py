@@ -86,11 +86,11 @@ def test_lucas_roles(seed):
 def test_no_sure_call_contradicts_the_truth_and_the_biased_columns_are_found(make):
     X, y, truth = make(4000, random_state=0)
     roles, truth = discover_roles(X, y), pd.Series(truth)
-    sure = roles[roles["role"].isin(["cause", "effect"]) & (roles["confidence"] >= 0.9)]
+    sure = roles[roles["role"].isin(["cause", "effect"])]
     assert len(sure) >= 3
     assert (sure["role"] == truth[sure.index]).all()
     biased = truth.index[truth.isin(["effect", "proxy"])]
-    assert (roles.loc[biased, "role"] == truth[biased]).all()
+    assert all(roles.loc[name, truth[name]] > 0.9 for name in biased)
 
 
 def mixed_table(n=4000):
@@ -162,12 +162,11 @@ def test_bad_hints_are_named(arguments, message):
         discover_roles(*chain(), **arguments)
 
 
-def test_a_link_that_differs_between_environments_is_an_effect():
+def test_a_link_that_differs_between_environments_is_a_finding_of_its_own():
     (X1, y1), (X2, y2) = chain(flips=0.05), chain(seed=1, flips=0.35)
     roles = discover_roles(pd.concat([X1, X2]), np.r_[y1, y2], environment=np.repeat(["a", "b"], 3000))
-    assert roles.loc["after", "role"] == "effect"
+    assert roles["varies"].tolist() == [False, True]
     assert "environments" in roles.loc["after", "reason"]
-    assert roles.loc["before", "role"] != "effect"
 
 
 def test_an_environment_that_moves_a_cause_orients_the_chain():

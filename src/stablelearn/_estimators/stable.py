@@ -90,9 +90,7 @@ class StableClassifier(TableClassifier):
         found, self.roles_, self.hedge_ = fit_stable(
             training, self.estimator, self.stable, self.unstable, draw_seed(self.random_state)
         )
-        # A column that the trusted learner never reads is expected to break, whatever its role.
-        breaking = np.maximum(found.effect, ~self.hedge_.is_trusted[found.columns])
-        self.reference_ = Reference.with_roles(training, found, breaking)
+        self.reference_ = Reference.with_roles(training, found, self.hedge_.breaking[found.columns])
         return self
 
     def _checked_robustness(self) -> float:

@@ -1,7 +1,6 @@
 """Evidence from sites or periods: which columns keep their link with the label in all of them."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,8 @@ from scipy.special import chdtri
 
 from stablelearn._core.arrays import class_indicators, effective_size, reciprocal
 from stablelearn._core.blocks import Block
-from stablelearn._roles.nodes import Nodes
 from stablelearn._roles.scores import Moments
+from stablelearn._roles.variates import Variates
 
 ENVIRONMENT_ROWS = 50_000
 MAX_ENVIRONMENTS, MIN_ROWS = 32, 20
@@ -31,15 +30,14 @@ def environment_codes(values: np.ndarray) -> np.ndarray:
     return codes
 
 
-@dataclass(frozen=True)
-class Environments:
+class Environments(NamedTuple):
     """The nodes, with the environment as the last but one, and what it shows of each column.
 
     `varies` is the chance that a column's link with the label differs between environments. `vanishes` marks
     the columns whose link is only between environments, and gone within each.
     """
 
-    nodes: Nodes
+    variates: Variates
     varies: np.ndarray
     vanishes: np.ndarray
 
@@ -51,23 +49,23 @@ class Environments:
         features = np.hstack([Z, member.T, class_indicators(sample.y, n_classes, np.float32).T])
         owner = np.r_[owner, np.full(len(member), root), np.full(n_classes, root + 1)]
         n = effective_size(sample.weight)
-        nodes = Nodes.of(np.cov(features, rowvar=False, aweights=sample.weight, ddof=0), owner, n)
+        variates = Variates.of(np.cov(features, rowvar=False, aweights=sample.weight, ddof=0), owner, n)
 
-        aligned = nodes.aligned(np.arange(root))
-        label = slice(nodes.starts[-2], None)
-        links = nodes.correlation[label] @ aligned
-        columns = features @ (nodes.basis @ aligned)
-        labels = features @ (nodes.basis[:, label] @ (links * reciprocal(np.linalg.norm(links, axis=0))))
+        aligned = variates.aligned(np.arange(root))
+        label = slice(variates.starts[-2], None)
+        links = variates.correlation[label] @ aligned
+        columns = features @ (variates.basis @ aligned)
+        labels = features @ (variates.basis[:, label] @ (links * reciprocal(np.linalg.norm(links, axis=0))))
         varies, vanishes = _compare(columns, labels, member * (sample.weight * n / sample.weight.sum()))
-        relevant = nodes.linked[-1, :root]
-        return cls(nodes, varies * relevant, vanishes & relevant)
+        relevant = variates.linked[-1, :root]
+        return cls(variates, varies * relevant, vanishes & relevant)
 
 
 def _compare(x: np.ndarray, y: np.ndarray, member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each standardised pair x[:, j], y[:, j]: whether the link varies, and whether it vanishes."""
     sizes = member.sum(axis=1, keepdims=True)
 
-    def within(a: Any, b: Any) -> np.ndarray:
+    def within(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return member @ (a * b) - (member @ a) * (member @ b) * reciprocal(sizes)
 
     xx, yy, xy = within(x, x) + 1e-9, within(y, y) + 1e-9, within(x, y)

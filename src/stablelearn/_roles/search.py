@@ -11,47 +11,60 @@ from functools import cache
 import numpy as np
 
 from stablelearn._core.progress import track
-from stablelearn._roles.nodes import Nodes
+from stablelearn._roles.variates import Variates
 
 WINDOW, MAX_WINDOWS, DRAWS = 13, 32, 256
 MAX_PREDICTORS, MAX_BLANKET = 8, 40
 # How much a node's own predictors count towards joining a window, at one step and at two from its centre.
 PULL = (0.1, 0.01)
 FORBIDDEN = 1e6
+# The prior's price, in nats, of a parameter, of an edge, and of an edge into the label. BIC's higher price
+# drops the weak edges that make a collider, and with them the directions.
+PARAMETER_COST, EDGE_COST, CAUSE_COST = 1.2, 2.0, 1.0
 
 
 @dataclass(frozen=True)
 class Posterior:
     """`edge[a, b]` and `path[a, b]` are the chances that node a causes b, directly and at all.
 
-    `weighed` marks the nodes that were in some window, and `blanket` those that help predict the label.
+    `weighed` marks the nodes that were in some window.
     """
 
     edge: np.ndarray
     path: np.ndarray
     weighed: np.ndarray
-    blanket: np.ndarray
+
+
+def select_predictors(variates: Variates, candidates: np.ndarray, penalty: float) -> np.ndarray:
+    """Forward selection of the label's predictors, at a `penalty` in nats for each parameter."""
+    from stablelearn._roles import graphs
+
+    C, starts = variates.among(np.r_[variates.label, candidates])
+    return candidates[graphs.predictors(C, starts, 0, variates.evidence, penalty, MAX_BLANKET)[1:] > 0]
 
 
 def search(
-    nodes: Nodes, columns: np.ndarray, earliness: np.ndarray, root: int | None, rng: np.random.Generator
+    variates: Variates, earliness: np.ndarray, root: int | None, rng: np.random.Generator
 ) -> Posterior:
-    """Weigh the graphs on `columns` and the label.
+    """Weigh the graphs on the columns and the label.
 
     `earliness[a]` is the prior log odds that node a comes before the label. Nothing causes the node `root`.
     """
     # Imported here so that the models that need no role search never wait for numba.
     from stablelearn._roles import graphs
 
-    order = np.r_[nodes.label, columns]
-    C, starts = nodes.among(order)
-    n = nodes.evidence
-    penalty = np.log(max(n, 2)) / 2
+    order = np.r_[variates.label, variates.ranked]
+    if root is not None:
+        # The root takes the place of a column that copies it, and comes before the label.
+        order = np.where(order == variates.twin[root], root, order)
+        earliness = np.where(np.arange(len(earliness)) == root, FORBIDDEN / 1000, earliness)
+    C, starts = variates.among(order)
+    n = variates.evidence
     uniforms = rng.random((DRAWS, WINDOW)) * (1 - 1e-9)
 
     @cache
     def gains(node: int) -> np.ndarray:
-        return graphs.predictors(C, starts, node, n, penalty, MAX_PREDICTORS if node else MAX_BLANKET)
+        return graphs.predictors(C, starts, node, n, PARAMETER_COST, MAX_PREDICTORS if node else MAX_BLANKET)
 
     def window(centre: int) -> tuple[int, ...]:
         if len(order) <= WINDOW:
@@ -69,17 +82,18 @@ def search(
     @cache
     def weigh(members: tuple[int, ...]) -> np.ndarray:
         own = order[list(members)]
-        edge_cost = np.full((len(own), len(own)), np.log(len(order)) / 2) + FORBIDDEN * (own == root)
-        part, part_starts = nodes.among(own)
+        edge_cost = np.tile(np.where(own == variates.label, CAUSE_COST, EDGE_COST), (len(own), 1))
+        edge_cost += FORBIDDEN * (own == root)
+        part, part_starts = variates.among(own)
         log_determinants = graphs.subset_log_determinants(part, part_starts)
-        score, parents = graphs.best_parents(log_determinants, part_starts, n, penalty, edge_cost)
+        score, parents = graphs.best_parents(log_determinants, part_starts, n, PARAMETER_COST, edge_cost)
         for position in np.flatnonzero(earliness[own]):
             score[0] += earliness[own[position]] * (np.arange(score.shape[1]) >> position & 1)
         return graphs.edges_and_paths(graphs.draw_graphs(score, parents, uniforms))
 
-    size = nodes.label + 1
+    size = variates.label + 1
     total, votes = np.zeros((2, size, size)), np.zeros((size, size))
-    strength = gains(0) + n / 20 * (nodes.shared * nodes.linked)[nodes.label, order]
+    strength = gains(0) + n / 20 * (variates.shared * variates.linked)[variates.label, order]
     centres = np.argsort(-strength, kind="stable")[: min(MAX_WINDOWS, np.count_nonzero(strength))].tolist()
     for centre in track(centres, "Weighing causal graphs", len(centres)):
         members = window(centre)
@@ -90,5 +104,4 @@ def search(
         total[:, pairs[0], pairs[1]] += vote * weigh(members)
         votes[pairs] += vote
     edge, path = total / np.maximum(votes, 1)
-    blanket = np.isin(np.arange(size), order[gains(0) > 0])
-    return Posterior(edge, path, votes[-1] > 0, blanket)
+    return Posterior(edge, path, votes[-1] > 0)

@@ -1,20 +1,22 @@
 """The role table: findings in the user's columns and in plain words."""
 
+import numpy as np
 import pandas as pd
 
-from stablelearn._core.output import listing
 from stablelearn._core.parameters import draw_seed
-from stablelearn._core.types import ColumnNames, Seed, Table, Vector
-from stablelearn._roles.claims import MIN_ROWS
-from stablelearn._roles.findings import Findings, investigate
+from stablelearn._core.types import Array, ColumnNames, Seed, Table, Vector
+from stablelearn._roles.findings import MIN_ROWS, Findings, investigate
 from stablelearn._roles.scores import MAX_SEARCHED
 from stablelearn._tables.names import split_environment
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.training import training_set
 
-SURE = 0.75
-# With this many rows, a link of a size that matters is as likely missed as found.
-_HALF_POWER_ROWS = 100
+ROLES = ("cause", "effect", "proxy", "irrelevant")
+# The probability at which a role is named. To call a column an effect is to advise against using it, so that
+# takes more.
+SURE_CAUSE, SURE_EFFECT = 0.6, 0.7
+# No finding about a table is surer than the assumptions behind it.
+MOST_SURE = 0.99
 
 
 def discover_roles(
@@ -38,7 +40,7 @@ def discover_roles(
     sample_weight : array-like of shape (n_rows,), optional
         The rows' weights. Only their ratios count.
     environment : array-like of shape (n_rows,) or column name, optional
-        Each row's site or period. A link with the label that differs between them is not a cause's.
+        Each row's site or period. It helps to orient the links, and shows which of them vary.
         A column named here gets no role.
     stable, unstable : list of column names, optional
         Columns known to be causes, and columns known to follow from the label or to be open to manipulation.
@@ -51,7 +53,8 @@ def discover_roles(
     roles : DataFrame
         One row for each column of `X`: its `role` ("cause", "effect", "proxy", "undecided" or "irrelevant"),
         the `confidence` in it from 0 to 1, and the `reason`. For "undecided", the confidence is that of the
-        best guess.
+        best guess. Then come the probabilities `cause`, `effect`, `proxy` and `irrelevant`, which add up to
+        1, and `varies`: whether its link with the label differs between environments.
 
     Examples
     --------
@@ -66,63 +69,78 @@ def discover_roles(
     return role_table(investigate(training, stable, unstable, draw_seed(random_state)), training.schema)
 
 
-def role_table(findings: Findings, schema: Schema) -> pd.DataFrame:
-    if findings.linked.all() or findings.moments.n < 2 * _HALF_POWER_ROWS:
-        unsearched = "undecided", 0.5, f"Not among the {MAX_SEARCHED} columns most tied to the label."
-    else:
-        unsearched = _irrelevant(findings)
-    rows = [
-        unsearched if used else ("irrelevant", 1.0, f"Left out: {kind}.")
+def role_table(found: Findings, schema: Schema) -> pd.DataFrame:
+    searched, is_named = _probabilities(found), found.stable | found.unstable
+    # An unsearched column is at most like the weakest of those that were searched.
+    weakest = np.argsort(found.variates.relevance, kind="stable")[: len(searched) // 4 + 1]
+    probabilities = np.where(schema.used[:, None], searched[weakest].mean(axis=0), np.eye(len(ROLES))[-1])
+    probabilities[found.columns] = searched
+
+    unsearched = "undecided", f"It was not tested: {MAX_SEARCHED} other columns are more tied to the label."
+    verdicts = [
+        unsearched if used else ("irrelevant", f"Left out: {kind}.")
         for used, kind in zip(schema.used, schema.kinds, strict=True)
     ]
-    summed = listing(schema.names[j] for j in findings.columns[findings.summed])
-    for position, j in enumerate(findings.columns):
-        rows[j] = _verdict(findings, position, summed)
-    return pd.DataFrame(rows, schema.index, ["role", "confidence", "reason"]).round(3)
+    for position, j in enumerate(found.columns):
+        role, reason = _verdict(found, position, *searched[position])
+        verdicts[j] = role, reason + ("" if is_named[position] else _across_environments(found, position))
+    table = pd.DataFrame(verdicts, schema.index, ["role", "reason"])
+    # A role that is named is always the most probable one.
+    table.insert(1, "confidence", probabilities.max(axis=1))
+    table[list(ROLES)] = probabilities
+    table["varies"] = np.isin(np.arange(len(table)), found.columns[(found.varies > 0.5) | found.vanishes])
+    return table
 
 
-def _irrelevant(findings: Findings) -> tuple[str, float, str]:
-    n = findings.moments.n
-    return "irrelevant", min(n / (n + _HALF_POWER_ROWS), 0.99), "No link with the label was found."
+def _probabilities(found: Findings) -> Array:
+    """Of shape (n_searched, n_roles), in thousandths that add up to 1."""
+    neither = found.places.stand_in + found.places.other
+    # A column that helps to predict the label is tied to it, even if it shows no link on its own.
+    is_tied = found.variates.linked[-1, :-1] | found.contributes
+    unlinked = MOST_SURE * found.moments.n / (found.moments.n + MIN_ROWS) * ~is_tied
+    inferred = np.c_[found.cause, found.effect, neither * (1 - unlinked), neither * unlinked]
+    tempered = inferred + (1 - MOST_SURE) * (1 - len(ROLES) * inferred) / (len(ROLES) - 1)
+    probabilities = np.where((found.stable | found.unstable)[:, None], inferred, tempered)
+    return np.diff((1000 * probabilities.cumsum(axis=1)).round(), axis=1, prepend=0) / 1000
 
 
-def _verdict(found: Findings, j: int, summed: str) -> tuple[str, float, str]:
-    cause, effect = found.cause[j], found.effect[j]
+def _verdict(
+    found: Findings, j: int, cause: float, effect: float, proxy: float, irrelevant: float
+) -> tuple[str, str]:
+    places = found.places
     if found.stable[j]:
-        return "cause", 1.0, "You named it as stable."
+        return "cause", "You named it as stable."
     if found.unstable[j]:
-        return "effect", 1.0, "You named it as unstable."
-    if found.vanishes[j]:
-        return "proxy", 0.9, "It tells environments apart, but says little about the label within one."
-    if found.summary[j]:
-        return "proxy", 0.8, f"It mostly sums up {summed}, and adds little to them."
+        return "effect", "You named it as unstable."
     if found.moments.n < MIN_ROWS:
-        return "undecided", 0.5, "There are too few rows to tell."
-    if effect >= SURE:
-        return "effect", min(effect, 0.99), _why_effect(found, j)
-    if not (found.linked[j] or found.blanket[j] or cause >= 0.5):
-        if found.moments.n < 2 * _HALF_POWER_ROWS:
-            return "undecided", 0.5, "No link with the label was found, but there are few rows."
-        return _irrelevant(found)
-    if not found.weighed[j]:
-        return "undecided", 0.5, "It is tied to the label, but too many stronger columns are to place it."
-    if cause >= SURE:
-        return "cause", min(cause, 0.99), "The graphs that fit best have it acting directly on the label."
-    if (neither := (1 - cause - effect) * (1 - 0.2 * found.dense)) >= SURE:
-        return "proxy", min(neither, 0.99), "It is tied to the label only through other columns."
+        return "undecided", "There are too few rows to tell."
+    if cause >= SURE_CAUSE:
+        return "cause", "It seems to come before the label, and no other such column accounts for its link."
+    if effect >= SURE_EFFECT and places.direct_effect[j] >= places.indirect_effect[j]:
+        return "effect", "It seems to follow from the label, or from how the rows were selected."
+    if effect >= SURE_EFFECT:
+        return "effect", "It seems to follow from another effect of the label."
+    if found.dismissed[j] and irrelevant > max(proxy, effect):
+        return "irrelevant", "No link with the label was found, alone or with other columns."
+    if found.dismissed[j] and proxy > effect:
+        return "proxy", "It is tied to the label, but adds nothing to the other columns."
+    if places.stand_in[j] > 0.5:
+        return (
+            "undecided",
+            "It copies what other columns say of the label, as selection or a second gauge can.",
+        )
     chances = f"cause {cause:.0%}, effect {effect:.0%}"
-    if found.dense > 0.5:
-        reason = f"The columns are too entangled to give it a direction ({chances})."
-    else:
-        reason = f"The data fits more than one place for it ({chances})."
-    return "undecided", min(max(cause, effect, neither), SURE), reason
+    if found.contributes[j]:
+        return "undecided", f"It helps to predict the label, but its place is unclear ({chances})."
+    if found.variates.linked[-1, j]:
+        return (
+            "undecided",
+            f"It is tied to the label, and may or may not add to the other columns ({chances}).",
+        )
+    return "undecided", f"No clear link with the label was found, but a weak one is possible ({chances})."
 
 
-def _why_effect(found: Findings, j: int) -> str:
-    if found.varies[j] >= SURE:
-        return "Its link with the label differs between environments."
-    if found.echo[j] >= SURE:
-        return "Only the label ties it to the other predictors, as with an effect or a selection artefact."
-    if found.direct[j] >= 0.5:
-        return "The graphs that fit best have it following from the label, or from how rows were selected."
-    return "It follows from another effect of the label."
+def _across_environments(found: Findings, j: int) -> str:
+    if found.vanishes[j]:
+        return " Its link with the label is mostly between environments, and not within them."
+    return " Its link with the label differs between environments." if found.varies[j] > 0.5 else ""

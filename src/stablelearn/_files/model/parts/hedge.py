@@ -1,6 +1,6 @@
 """The stable model's learners, and how they are mixed."""
 
-from stablelearn._files.model.fields import NUMBER, Field, Part, floats, optional
+from stablelearn._files.model.fields import NUMBER, Field, Part, flags, floats, optional
 from stablelearn._files.model.parts.learners import LEARNER
 
 HEDGE = Part(
@@ -8,10 +8,12 @@ HEDGE = Part(
     "_hedge.mixture:Hedge",
     {
         "ordinary": Field("ordinary", LEARNER),
+        "hedged": Field("hedged", optional(LEARNER)),
         "trusted": Field("trusted", optional(LEARNER)),
-        "resampled_share": Field("resampled", floats("columns")),
+        "break_probability": Field("breaking", floats("columns")),
+        "is_trusted": Field("is_trusted", flags("columns")),
         "base_rate": Field("base_rate", floats("predicted")),
         "mixture_weight": Field("mixture_weight", NUMBER),
-        "importances": Field("importances", floats(2, "columns")),
+        "importances": Field("importances", floats(3, "columns")),
     },
 )

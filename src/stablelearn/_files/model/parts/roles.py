@@ -13,7 +13,7 @@ from stablelearn._files.model.fields import (
 )
 from stablelearn._files.model.parts.tables import DESIGN
 
-ROLE_TABLE = frame("role", "confidence", "reason")
+ROLE_TABLE = frame("role", "confidence", "reason", "cause", "effect", "proxy", "irrelevant", "varies")
 SCORES = Part(
     "normal_scores",
     "_roles.scores:Scores",

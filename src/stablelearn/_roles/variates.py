@@ -5,22 +5,22 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg
-from scipy.special import chdtri, expit
+from scipy.special import chdtri
 
 MAX_WIDTH = 5
 # Keeps a column that others determine exactly from scoring without bound.
 RIDGE = 1e-3
 # Links are only roughly linear in the scores, so more rows than this would sharpen the error too.
 MAX_EVIDENCE = 5000
+MAX_TEST_ROWS = 20_000
 MAX_BACKGROUND = 1e-3
 NEAR_NODES, FAR_NODES = 24, 64
-# Chi-squares between these two are faint. Chance makes 5% of pairs so, published networks up to 16%, and most
-# real tables over 20%.
-FAINT, CLEAR, DENSE_SHARE = 3, 25, 0.165
+# Chi-squares between these two are faint: neither a clear link nor a clear lack of one.
+FAINT, CLEAR = 3, 25
 
 
 @dataclass(frozen=True)
-class Nodes:
+class Variates:
     """Correlations among uncorrelated directions of each node, over `n` rows. The last node is the label.
 
     `basis` maps features to directions. `shared[a, b]` sums two nodes' squared canonical correlations, and
@@ -36,12 +36,12 @@ class Nodes:
     n: float
 
     @classmethod
-    def of(cls, covariance: np.ndarray, owner: np.ndarray, n: float) -> "Nodes":
+    def of(cls, covariance: np.ndarray, owner: np.ndarray, n: float) -> "Variates":
         white, widths = _whiten(covariance, owner)
         correlation, starts, label = white.T @ covariance @ white, _starts(widths), len(widths) - 1
         shared = np.add.reduceat(np.add.reduceat(correlation**2, starts[:-1]), starts[:-1], axis=1)
         np.fill_diagonal(shared, 0)
-        evidence = min(n, 4 * MAX_EVIDENCE)
+        evidence = min(n, MAX_TEST_ROWS)
         freedom, at = np.unique(np.outer(widths, widths), return_inverse=True)
         linked = evidence * shared > chdtri(freedom, min(1e-3, 0.02 / label))[at]
         copies = (shared > np.maximum.outer(widths, widths) - 1e-3) | np.eye(label + 1, dtype=bool)
@@ -63,6 +63,15 @@ class Nodes:
         """What each column shares with the label."""
         return self.shared[-1, :-1]
 
+    @property
+    def widths(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def test_rows(self) -> float:
+        """The rows that a test may count. With more, it would flag links too small to matter."""
+        return min(self.n, MAX_TEST_ROWS)
+
     @cached_property
     def ranked(self) -> np.ndarray:
         """The columns that copy no other, the most relevant first, whatever the table's order."""
@@ -70,7 +79,7 @@ class Nodes:
         return distinct[np.argsort(-self.relevance[distinct], kind="stable")]
 
     def directions(self, nodes: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.arange(self.starts[a], self.starts[a + 1]) for a in nodes])
+        return np.array([k for a in nodes for k in range(self.starts[a], self.starts[a + 1])], dtype=int)
 
     def among(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The correlation matrix and block starts of some nodes."""
@@ -86,6 +95,29 @@ class Nodes:
             result[own, position] = np.linalg.svd(links)[0][:, 0] if len(links) > 1 else 1
         return result
 
+    def explained(self, by: np.ndarray) -> float:
+        """The share of the label's variance that a regression on the columns `by` explains."""
+        at = self.directions(by)
+        links = self.correlation[at, self.starts[-2] :]
+        return (links * np.linalg.solve(self.correlation[np.ix_(at, at)], links)).sum() / self.widths[-1]
+
+    def given(self, others: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each column's gain in a regression of the label on `others`, and what that regression explains.
+
+        A gain is a share of the variance that is left. For one of `others`, it is the loss without it.
+        """
+        C, at, label = self.correlation, self.directions(others), slice(self.starts[-2], None)
+        precision = np.linalg.inv(C[np.ix_(at, at)])
+        coef = precision @ C[at]
+        left = C - C[:, at] @ coef
+        # A member's coefficients and precision play the parts of an outsider's covariances.
+        links, own = left[:, label].copy(), left.copy()
+        links[at], own[np.ix_(at, at)] = coef[:, label], precision
+        links = links @ np.linalg.cholesky(np.linalg.inv(left[label, label]))
+        blocks = map(slice, self.starts[:-2], self.starts[1:-1])
+        gains = [(links[b] * np.linalg.solve(own[b, b], links[b])).sum() for b in blocks]
+        return np.array(gains), 1 - np.trace(left[label, label]) / self.widths[-1]
+
     def _faintest(self, size: int) -> np.ndarray:
         """For each pair of the `size` most relevant columns, the chi-square of their dependence.
 
@@ -98,20 +130,17 @@ class Nodes:
         squares = np.minimum(C[leading] ** 2, partial)[np.triu_indices(len(partial), 1)]
         return min(self.n, 2 * MAX_EVIDENCE) * squares
 
-    @cached_property
-    def dense(self) -> float:
-        """From 0, where a sparse graph fits, to 1, where none does.
-
-        A sparse graph has clear edges and clear gaps. A real table has many pairs in between.
-        """
+    @property
+    def faint_share(self) -> float:
+        """The share of faint links among the pairs with no clear one. Chance alone makes it 5%."""
         shares = []
         for size in (NEAR_NODES, FAR_NODES):
             unclear = (pairs := self._faintest(size))[pairs < CLEAR]
             # A few pairs are no sign of anything.
             shares.append((unclear > FAINT).sum() / (len(unclear) + 8))
-        return float(expit((np.mean(shares) - DENSE_SHARE) / 0.008))
+        return float(np.mean(shares))
 
-    @property
+    @cached_property
     def evidence(self) -> float:
         """How many rows the graph search may count on, given the faint dependence that it cannot explain."""
         chance = chdtri(1, 0.5)
@@ -132,8 +161,10 @@ def _whiten(covariance: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, np.n
         variances, axes = np.linalg.eigh(covariance[np.ix_(own, own)])
         kept = variances > 1e-6 * min(variances[-1], 1) + 1e-12
         basis = np.zeros((len(owner), max(kept.sum(), 1)))
-        basis[own, : kept.sum()] = (axes[:, kept] / np.sqrt(variances[kept]))[:, ::-1]
-        bases.append(basis)
+        basis[own, : kept.sum()] = axes[:, kept] / np.sqrt(variances[kept])
+        # The first direction is the one that is kept by default, so turn it to the plain value.
+        first = basis.T @ covariance[:, own[0]]
+        bases.append(basis @ np.linalg.qr(first[:, None], "complete")[0])
     return np.hstack(bases), np.array([basis.shape[1] for basis in bases])
 
 
