@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose
 from sklearn import config_context
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -27,3 +29,17 @@ def test_weights_reach_the_learner_inside_a_pipeline_or_an_ensemble(routing):
         for model in inner:
             assert_allclose(weighted(make_pipeline(model)), expected)
             assert_allclose(weighted(VotingClassifier([("only", model)], voting="soft")), expected)
+
+
+def test_an_estimator_can_ask_for_columns_by_name_even_for_a_distrusted_one():
+    chosen = make_column_transformer(("passthrough", ["price", "channel=web"]))
+    model = StableClassifier(make_pipeline(chosen, LogisticRegression()), unstable=["price"]).fit(X, y)
+    assert (model.hedge_.ordinary.estimator[-1].coef_ > 0.3).all()
+    trusted = model.set_params(robustness=1).predict_proba
+    assert_allclose(trusted(X.assign(price=X["price"][::-1].to_numpy())), trusted(X))
+
+
+def test_names_that_lightgbm_refuses_are_respelled():
+    table = X.set_axis(["price [$]", "a b", "kind: {x}", "a_b"], axis=1)
+    model = StableClassifier(LGBMClassifier(n_estimators=5, verbosity=-1)).fit(table, y)
+    assert model.score(table, y) > 0.65

@@ -3,7 +3,7 @@ import re
 import lightgbm
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from stablelearn._learners.trees import Trees
@@ -71,3 +71,15 @@ def test_text_that_would_lead_the_kernel_astray_is_refused(key, first_value):
     text = grown(*table(2, float), [0, 1, 2]).model_to_string()
     with pytest.raises(ValueError):
         Trees.from_text(re.sub(rf"^{key}=\S+", f"{key}={first_value}", text, count=1, flags=re.MULTILINE))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_contributions_are_lightgbms_shapley_values(n_classes):
+    X, y = table(n_classes, float)
+    rng = np.random.default_rng(1)
+    rows = np.where(rng.random((300, 7)) < 0.05, np.nan, X[:300])
+    for booster in (grown(X, y, [0, 1, 2], num_leaves=60), grown(X, y, min_gain_to_split=1e9)):
+        theirs = booster.predict(rows, pred_contrib=True).reshape(len(rows), -1, 8)[:, :, :-1]
+        direction = rng.normal(size=theirs.shape[:2])
+        ours = Trees.from_text(booster.model_to_string()).contributions(rows, direction)
+        assert_allclose(ours, np.einsum("ik,ikj->ij", direction, theirs), atol=1e-12)

@@ -96,3 +96,10 @@ def reciprocal(values: np.ndarray) -> np.ndarray:
 def effective_size(weights: np.ndarray) -> float:
     """The number of equally weighted rows that would be as informative: (sum w)**2 / sum(w**2)."""
     return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def sum_columns(values: Matrix, owners: Array, n_owners: int, factors: Array | None = None) -> Array:
+    """A dense matrix whose column j sums the columns of `values` that j owns, each times its factor."""
+    factors = np.ones(len(owners)) if factors is None else factors
+    shape = len(owners), n_owners
+    return to_dense(values @ sparse.csr_array((factors, owners, np.arange(len(owners) + 1)), shape))

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp, softmax
 
 from stablelearn._core.arrays import class_indicators, namespace
 from stablelearn._core.types import Array
+
+# What a probability of exactly 0, as a forest may give, counts as where its logarithm is needed.
+IMPOSSIBLE = 1e-6
 
 
 class Derivatives(NamedTuple):
@@ -37,6 +41,18 @@ class Loss(ABC):
     def inverse_link(self, margins: Array) -> Array:
         """Predictions of shape (n_rows, n_predicted), from margins."""
 
+    def link(self, predictions: Array) -> Array:
+        """Margins that give these predictions, in the predictions' own shape."""
+        return predictions
+
+    def contrast(self, predictions: Array, typical: Array, chosen: Array) -> tuple[Array, Array]:
+        """The figure that a row's reasons add up to, and its slope by the row's `link`.
+
+        The figure is about column `chosen[i]` of row i's prediction, and the slope is its mean on the way
+        there from the `typical` prediction. They have the shapes (n_rows,) and (n_rows, n_predicted).
+        """
+        return predictions[np.arange(len(chosen)), chosen], np.eye(predictions.shape[1])[chosen]
+
     @abstractmethod
     def derivatives(self, margins: Array, y: Array) -> Derivatives:
         """The loss of margins against encoded labels of shape (n_rows,)."""
@@ -62,6 +78,17 @@ class LogLoss(Loss):
 
     def inverse_link(self, margins: Array) -> Array:
         return _softmax(margins)[0].T
+
+    def link(self, predictions: Array) -> Array:
+        return np.log(np.where(predictions > 0, predictions, IMPOSSIBLE))
+
+    def contrast(self, predictions: Array, typical: Array, chosen: Array) -> tuple[Array, Array]:
+        """The log odds of the chosen class against all the others."""
+        logs, is_chosen = self.link(predictions), chosen[:, None] == np.arange(predictions.shape[1])
+        others = np.where(is_chosen, -np.inf, logs)
+        start, middle, end = (softmax(others * t + self.link(typical) * (1 - t), 1) for t in (1e-9, 0.5, 1))
+        # Simpson's rule.
+        return logs[is_chosen] - logsumexp(others, axis=1), is_chosen - (start + 4 * middle + end) / 6
 
     def derivatives(self, margins: Array, y: Array) -> Derivatives:
         chance, log_chance = _softmax(margins)

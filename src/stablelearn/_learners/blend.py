@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stablelearn._core import limits
+from stablelearn._core.arrays import sum_columns
 from stablelearn._core.blocks import Block
 from stablelearn._core.losses import Loss
 from stablelearn._core.progress import track
@@ -52,6 +53,13 @@ class Blend:
         for booster in self.boosters:
             margins += self.tree_weight * booster.margins(X)
         return self.loss.inverse_link(margins.T)
+
+    def contributions(self, encoded: Matrix, direction: Array) -> Array:
+        X, direction = self.canonical.transform(encoded, keep_gaps=True), direction[:, -self.loss.n_outputs :]
+        values, narrow = self.design.contributions(X, self.coef, direction), _tree_input(X, self.tree_columns)
+        of_trees = sum(booster.contributions(narrow, direction) for booster in self.boosters)
+        values[:, self.tree_columns] += self.tree_weight * of_trees
+        return sum_columns(values, self.canonical.source, encoded.shape[1])
 
 
 def fit_blend(

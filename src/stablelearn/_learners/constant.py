@@ -15,3 +15,6 @@ class BaseRate:
 
     def predict(self, encoded: Matrix) -> Array:
         return np.tile(self.prediction, (encoded.shape[0], 1))
+
+    def contributions(self, encoded: Matrix, direction: Array) -> Array:
+        return np.zeros(encoded.shape)

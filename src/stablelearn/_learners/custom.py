@@ -1,9 +1,13 @@
 """A user's scikit-learn classifier in place of the default learner."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from inspect import signature
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 from sklearn import config_context, get_config
@@ -12,32 +16,82 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from stablelearn._core.arrays import class_indicators
+from stablelearn._core.arrays import class_indicators, scale_sparse_columns
 from stablelearn._core.blocks import Block
-from stablelearn._core.types import Estimator, Matrix
-from stablelearn._learners.canonical import canonical_form
+from stablelearn._core.losses import LogLoss, Loss
+from stablelearn._core.types import Array, Estimator, Matrix, Table
 from stablelearn._tables.design import Design
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.splits import Fold
 from stablelearn._tables.training import LEARNING_ROWS
 
+# LightGBM and XGBoost refuse these in a column's name.
+_REFUSED_IN_NAMES = re.compile(r'[\[\]{}<":,]')
+
 
 @dataclass(frozen=True)
 class OwnEstimator:
-    """An estimator fitted on standardised numbers and one-hot categories, with no gaps."""
+    """An estimator fitted on standardised numbers and one-hot categories, with no gaps.
 
-    canonical: Design
+    It gets them as a frame with these `names`, if the table had names.
+    """
+
     design: Design
+    names: list[str] | None
+    loss: Loss
     estimator: Estimator
 
-    def predict(self, encoded: Matrix) -> np.ndarray:
-        Z = self.design.transform(self.canonical.transform(encoded, keep_gaps=True), float)
+    def predict(self, encoded: Matrix) -> Array:
+        return self._predict(self.design.transform(encoded, float))
+
+    def _predict(self, Z: Matrix) -> Array:
+        Z = _as_input(Z, self.names)
         if hasattr(self.estimator, "predict_proba"):
             return self.estimator.predict_proba(Z)
         if not hasattr(self.estimator, "decision_function"):
             return class_indicators(self.estimator.predict(Z), len(self.estimator.classes_)).T
         margins = self.estimator.decision_function(Z)
         return softmax(np.c_[-margins, margins] if margins.ndim == 1 else margins, axis=1)
+
+    def contributions(self, encoded: Matrix, direction: Array) -> Array:
+        """What each column adds as the columns move from their means to the row's values, one at a time.
+
+        This is the Shapley value from one order of the columns and its reverse (Mitchell et al. 2022), which
+        is exact if no more than two columns interact at a time.
+        """
+        Z, source = self.design.transform(encoded, float), self.design.source
+        present = np.unique(source[Z.nonzero()[1]])
+        values = np.zeros(encoded.shape)
+        for order in (present, present[::-1]):
+            masks = (np.isin(source, order[:count]) for count in range(len(order) + 1))
+            parts = (
+                scale_sparse_columns(Z, mask, float) if sparse.issparse(Z) else Z * mask for mask in masks
+            )
+            sums = [(self.loss.link(self._predict(part)) * direction).sum(axis=1) for part in parts]
+            values[:, order] += np.diff(sums, axis=0).T / 2
+        return values
+
+
+def _as_input(Z: Matrix, names: list[str] | None) -> Table:
+    if sparse.issparse(Z):
+        return sparse.csr_matrix(Z)
+    return Z if names is None else pd.DataFrame(Z, columns=names, copy=False)
+
+
+def _feature_names(design: Design, schema: Schema) -> list[str]:
+    names = pd.Series([_REFUSED_IN_NAMES.sub("_", name) for name in design.feature_names(schema)])
+    # LightGBM also reads a space as an underscore.
+    repeat = names.groupby(names.str.replace(" ", "_")).cumcount()
+    return [f"{name} ({k + 1})" if k else name for name, k in zip(names, repeat, strict=True)]
+
+
+def _words(setting: object) -> Iterator[str]:
+    """Every text in a parameter's value, such as the columns that a `ColumnTransformer` asks for."""
+    if isinstance(setting, str):
+        yield setting
+    elif isinstance(setting, list | tuple | set | dict):
+        for item in setting:
+            yield from _words(item)
 
 
 def _weight_parameter(estimator: Estimator) -> str | None:
@@ -85,18 +139,23 @@ def _requests_weights(estimator: Estimator) -> bool:
 
 
 def fit_own(
-    estimator: Estimator, schema: Schema, seed: int, sample: Block, columns: np.ndarray, folds: list[Fold]
-) -> tuple[OwnEstimator, np.ndarray]:
+    estimator: Estimator, schema: Schema, seed: int, sample: Block, columns: Array, folds: list[Fold]
+) -> tuple[OwnEstimator, Array]:
     """The estimator fitted to all rows of some `columns`, and a copy's probabilities for the first fold."""
-    canonical, n_levels = canonical_form(sample, schema, columns)
-    X = canonical.transform(sample.X, keep_gaps=True)
-    design = Design.fit(sample._replace(X=X), n_levels)
-    Z = design.transform(X, float)
-    rows = Block(sparse.csr_matrix(Z) if sparse.issparse(Z) else Z, sample.y, sample.weight)
-    unseeded = [k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None]
+    design, settings = Design.of(sample, schema), estimator.get_params()
+    is_given = is_read = np.isin(design.source, columns)
+    names = None
+    if schema.by_name:
+        # A column that the estimator asks for by name must be there. If it is not to be read, it is all zero.
+        every, asked = _feature_names(design, schema), set(_words(list(settings.values())))
+        is_given = is_read | np.array([name in asked for name in every])
+        names = list(compress(every, is_given))
+    design = replace(design, inverse_scale=design.inverse_scale * is_read).take(is_given)
+    rows = sample._replace(X=_as_input(design.transform(sample.X, float), names))
+    unseeded = [key for key, value in settings.items() if key.endswith("random_state") and value is None]
 
     def fit(part: Block) -> OwnEstimator:
         fresh = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
-        return OwnEstimator(canonical, design, _fitted(fresh, part))
+        return OwnEstimator(design, names, LogLoss(int(sample.y.max()) + 1), _fitted(fresh, part))
 
     return fit(rows), fit(rows.take(folds[0].training)).predict(sample.X[folds[0].held])

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from stablelearn._core.arrays import to_dense
+from stablelearn._core.arrays import sum_columns, to_dense
 from stablelearn._core.blocks import row_slices
 from stablelearn._core.losses import Loss
 from stablelearn._core.rearrange import take_columns
@@ -30,6 +30,7 @@ class Trees:
     `leaves` than that. A row of `splits` holds the split's position in `columns`; its left child, its right
     child and the child that gaps go to; and, for a category, its first word in `level_bits` and its number of
     words. As in LightGBM's text, a child is a later split of the same tree, or `~k` for the tree's leaf k.
+    `left_shares` has the share of each split's training rows that went left.
     """
 
     n_outputs: int
@@ -39,6 +40,7 @@ class Trees:
     thresholds: Array
     level_bits: Array
     leaves: Array
+    left_shares: Array
 
     @classmethod
     def from_text(cls, text: str) -> Self:
@@ -62,9 +64,13 @@ class Trees:
         n_words[(kind & _BY_LEVEL) > 0] = steps[steps > 0]
         fields = position, left, right, gap_side, n_words.cumsum() - n_words, n_words
         splits, level_bits = np.column_stack(fields).astype(np.int32), numbers("cat_threshold", np.uint32)
-        return cls(
-            n_outputs, columns, first_splits, splits, thresholds, level_bits, numbers("leaf_value", float)
+        leaves, of_splits, of_leaves = (
+            numbers(key, float) for key in ("leaf_value", "internal_count", "leaf_count")
         )
+        tree = np.repeat(np.arange(len(first_splits) - 1), np.diff(first_splits).clip(0, len(left)))
+        at = first_splits[tree] + np.where(left < 0, len(of_splits) + tree + ~left, left)
+        shares = np.r_[of_splits, of_leaves].take(at, mode="clip") / of_splits
+        return cls(n_outputs, columns, first_splits, splits, thresholds, level_bits, leaves, shares)
 
     def __post_init__(self) -> None:
         if not self._is_sound():
@@ -78,6 +84,7 @@ class Trees:
             and (self.first_splits[0], self.first_splits[-1]) == (0, total)
             and n_splits.min() >= 0
             and self.splits.shape == (len(self.thresholds), 6)
+            and len(self.left_shares) == total
             and len(self.leaves) == total + len(n_splits)
         ):
             return False
@@ -109,3 +116,13 @@ class Trees:
             parts.append(margins := np.zeros((self.n_outputs, len(cells))))
             add_leaves(cells, *arrays, margins)
         return np.hstack(parts).T
+
+    def contributions(self, X: Matrix, direction: Array) -> Array:
+        """Each column's Shapley value in `(margins(X) * direction).sum(axis=1)`, of the shape of `X`."""
+        from stablelearn._learners.shapley_kernel import quadrature, shapley_values
+
+        cells = np.ascontiguousarray(to_dense(take_columns(X, self.columns)).T, float)
+        rules = quadrature(min(int(np.diff(self.first_splits).max()), len(self.columns)))
+        arrays = self.splits, self.thresholds, self.level_bits, self.first_splits, self.leaves
+        values = shapley_values(cells, *arrays, self.left_shares, rules, np.ascontiguousarray(direction.T))
+        return sum_columns(values.T, self.columns, X.shape[1])

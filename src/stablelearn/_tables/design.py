@@ -7,7 +7,15 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from stablelearn._core.arrays import beside, cast, namespace, reciprocal, scale_sparse_columns, to_dense
+from stablelearn._core.arrays import (
+    beside,
+    cast,
+    namespace,
+    reciprocal,
+    scale_sparse_columns,
+    sum_columns,
+    to_dense,
+)
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._core.rearrange import stack, take_columns, take_rows
 from stablelearn._core.types import Array, DType, Matrix
@@ -188,6 +196,32 @@ class Design:
         if self.is_mostly_indicators and isinstance(X, np.ndarray):
             return self.sparse_transform(X) @ coef.T - coef @ self.indicator_means
         return self.transform(X, np.float64) @ beside(coef.T, X)
+
+    def contributions(self, X: Matrix, coef: Array, direction: Array) -> Array:
+        """Each encoded column's part of `(margins(X, coef) * direction).sum(axis=1)`, of the shape of `X`."""
+        width, values = X.shape[1], np.zeros(X.shape)
+        if self.is_mostly_indicators and isinstance(X, np.ndarray):
+            Z = self.sparse_transform(X)
+            values -= direction @ sum_columns(coef, self.source, width, self.indicator_means)
+        else:
+            Z = self.transform(X, np.float64)
+        for own, weights in zip(coef, direction.T, strict=True):
+            values += weights[:, None] * sum_columns(Z, self.source, width, own)
+        return values
+
+    def feature_names(self, schema: Schema) -> list[str]:
+        """What each feature is: `age`, `age is missing`, `shop=north`, `day weekday=Monday` and so on."""
+        names = []
+        for j, level, cycle in zip(*(field.tolist() for field in self._fields[:3]), strict=True):
+            name, levels = str(schema.names[j]), schema.levels(j)
+            if cycle != NO_CYCLE:
+                name += f" {CYCLES[cycle].name}={CYCLES[cycle].phases[level]}"
+            elif level == GAP:
+                name += " is missing"
+            elif level != VALUE or len(levels) == 2:
+                name += f"={levels[1 if level == VALUE else level]}"
+            names.append(name)
+        return names
 
     @cached_property
     def is_mostly_indicators(self) -> bool:

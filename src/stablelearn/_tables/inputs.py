@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import narwhals.dependencies as frames
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -14,7 +15,7 @@ from stablelearn._tables.schema import Schema
 
 
 def as_table(X: Table, keep_device: bool = False) -> Table:
-    """A frame as it is; anything else as a 2-D array or CSR matrix."""
+    """A frame as it is; a dict, or a list of them, as a frame; anything else as a 2-D array or CSR matrix."""
     if is_dask(X):
         raise ValueError(
             "This needs a table in memory. Call .compute() on the Dask input, or on a sample of it."
@@ -22,7 +23,8 @@ def as_table(X: Table, keep_device: bool = False) -> Table:
     if frames.is_polars_lazyframe(X):
         raise ValueError("This needs a table in memory. Call .collect() on the LazyFrame.")
     if isinstance(X, Mapping) and not sparse.issparse(X):
-        raise ValueError("X is a mapping, not a table. For one row, pass pandas.DataFrame([row]).")
+        are_columns = len(X) and all(is_list_like(cells) for cells in X.values())
+        return pd.DataFrame(dict(X) if are_columns else [dict(X)])
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         return pd.DataFrame(list(X))
     X = detached(X)

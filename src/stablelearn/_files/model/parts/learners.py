@@ -21,6 +21,7 @@ TREES = Part(
         "thresholds": Field("thresholds", floats("splits")),
         "level_sets": Field("level_bits", integers("words")),
         "leaf_values": Field("leaves", floats("leaves")),
+        "left_shares": Field("left_shares", floats("splits")),
     },
 )
 BLEND = Part(
