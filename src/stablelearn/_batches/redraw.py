@@ -117,11 +117,10 @@ def averaging(
     untrusted = hedge.importances[0] * ~hedge.is_trusted
     if np.delete(untrusted, ignored).sum() < NEGLIGIBLE * untrusted.sum():
         robustness = 1
-    trusted = hedge.trusted
-    if trusted is not None and robustness == 1 and not hedge.is_trusted[ignored].any():
-        return trusted.predict
+    if robustness == 1 and not hedge.is_trusted[ignored].any():
+        return partial(hedge.predict, robustness=1)
     redraw = Redraw(reference, ignored)
-    if trusted is not None and hedge.is_trusted[ignored].any():
-        trusted = Averaged(trusted, redraw)
-    blind = replace(hedge, ordinary=Averaged(hedge.ordinary, redraw), trusted=trusted)
+    blind = hedge.wrapped(lambda learner: Averaged(learner, redraw))
+    if not hedge.is_trusted[ignored].any():
+        blind = replace(blind, trusted=hedge.trusted)
     return partial(blind.predict, robustness=robustness)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from stablelearn._core import limits
 from stablelearn._core.arrays import sum_columns
@@ -147,6 +148,8 @@ def _fit_trees(
         # Few columns to choose from at each split spreads the model's reliance.
         "feature_fraction_bynode": float(np.clip(4 / len(is_category), 0.3, 1)),
         "lambda_l2": 3,
+        # LightGBM can bundle centred flags as if they excluded each other, and then fits them wrongly.
+        "enable_bundle": sparse.issparse(sample.X),
         "max_bin": 63 if large else 255,
         "max_cat_to_onehot": 8,
         "cat_smooth": 20,

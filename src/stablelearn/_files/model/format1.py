@@ -153,6 +153,24 @@ def _estimator(part: str, **new_names: str) -> Callable[[Fields], Record]:
     return convert
 
 
+def _hedge(old: Fields) -> Record:
+    """Format 1 had no hedged learner. `loose` is the share of rows in which a column was resampled."""
+    learners = {"ordinary": old["ordinary"], "hedged": None, "trusted": old["trusted"]}
+    columns = {"break_probability": old["loose"], "is_trusted": old["loose"] < 1}
+    mixing = {"base_rate": old["class_shares"], "mixture_weight": old["lean"]}
+    return Record("hedge", learners | columns | mixing | {"importances": old["sway"][[0, 0, 1]]})
+
+
+def _stable(old: Fields) -> Record:
+    """Format 1 did not keep each role's probability."""
+    if "roles_" in old:
+        unknown = dict.fromkeys(("cause", "effect", "proxy", "irrelevant"), np.nan)
+        varies = old["roles_"]["reason"].str.contains("environments")
+        old = old | {"roles_": old["roles_"].assign(**unknown, varies=varies)}
+    names = {"roles_": "roles", "hedge_": "hedge", "reference_": "reference", "adaptation_": "adaptation"}
+    return _estimator("stable_classifier", **names)(old)
+
+
 def _crlr(old: Fields) -> Record:
     names = {"balance_": "balance", "objective_": "objective", "penalties_": "penalties"}
     convert = _estimator("crlr_classifier", sample_weight_="row_weights", **names, **_LINEAR)
@@ -178,9 +196,7 @@ _CONVERSIONS: dict[str, Callable[[Fields], Record]] = {
     "Trees": lambda old: TREES.store(Trees.from_text(old["text"])),
     "Blend": _blend,
     "ClassShares": _renamed("base_rate", shares="prediction"),
-    "Hedge": _renamed(
-        "hedge", loose="resampled_share", class_shares="base_rate", lean="mixture_weight", sway="importances"
-    ),
+    "Hedge": _hedge,
     "Scores": _renamed("normal_scores", curves="knots", bent="squared"),
     "Moments": _renamed("moments", scores="features", n="effective_rows"),
     # `_reference` takes what is still needed from these two.
@@ -209,9 +225,7 @@ _CONVERSIONS: dict[str, Callable[[Fields], Record]] = {
         n_epochs="epochs",
         n_visits="updates",
     ),
-    "StableClassifier": _estimator(
-        "stable_classifier", roles_="roles", hedge_="hedge", reference_="reference", adaptation_="adaptation"
-    ),
+    "StableClassifier": _stable,
     "CRLRClassifier": _crlr,
     "TwoStepClassifier": _estimator(
         "two_step_classifier", effects_="effects", n_screened_="treatments_screened", **_LINEAR
