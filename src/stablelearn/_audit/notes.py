@@ -8,6 +8,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from stablelearn._audit.candidates import Candidates, last_step
 from stablelearn._audit.sample import Sample
+from stablelearn._core.arrays import effective_size
 from stablelearn._core.output import listing
 
 FEW_SCORED, FEW_PER_CLASS, MANY_GAPS = 300, 20, 0.3
@@ -48,10 +49,11 @@ def _repeats(sample: Sample) -> Iterator[str]:
 
 
 def _too_few(sample: Sample) -> Iterator[str]:
-    n_scored, n_groups = int(sample.held.sum()), len(np.unique(sample.groups[sample.held]))
-    if n_groups < FEW_SCORED:
-        what = f"{n_groups} {'rows' if n_groups == n_scored else 'groups of rows'}"
-        yield f"Only {what} could be held out for scoring, so small differences cannot be seen."
+    n_scored, groups = int(sample.held.sum()), sample.groups[sample.held]
+    size = round(effective_size(np.bincount(groups, sample.weight[sample.held])))
+    if size < FEW_SCORED:
+        worth = "" if size == n_scored else f" (worth {size} independent ones)"
+        yield f"Only {n_scored:,} rows could be held out for scoring{worth}, so small differences cannot be seen."
     counts = np.bincount(sample.target.strata(sample.y), sample.held)
     rare = list(sample.target.stratum_names[counts < FEW_PER_CLASS])
     if rare and n_scored >= FEW_SCORED:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from stablelearn._audit.candidates import COMMANDS, ORDINARY_STABLE, adapts, is_ordinary
-from stablelearn._audit.choice import Choice
+from stablelearn._audit.choice import MIN_GROUPS, Choice
 from stablelearn._audit.evidence import BASE_RATE, worthwhile
 from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._core.output import listing
@@ -16,6 +16,12 @@ def judge(what_if: Choice, real: Choice | None, fragile: Sequence[Hashable]) -> 
     """The model to use, and the verdict. Real evidence decides where there is any."""
     choice = real or what_if
     chosen, today = choice.best(), choice.scores["unshifted"]
+    if choice.evidence.n_groups < MIN_GROUPS:
+        return chosen, (
+            f"Use {_called(chosen, choice)}, for want of evidence: it takes {MIN_GROUPS} held-out rows or "
+            f"groups to compare models. Its Brier score is {today[chosen]:.3f}, and the base rate's is "
+            f"{today[BASE_RATE]:.3f}."
+        )
     if not choice.evidence.is_surely_lower("unshifted", today.drop(BASE_RATE).idxmin(), BASE_RATE):
         return chosen, (
             f"Use {_called(chosen, choice)} if you need one, but expect little. Its Brier score is "
