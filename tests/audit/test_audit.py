@@ -196,12 +196,14 @@ def test_held_out_environments_are_kept_apart_and_decide_the_verdict():
     assert "held-out environment" in result.verdict
 
 
-def test_the_brier_score_is_scikit_learns_for_several_classes_and_one_that_a_model_never_saw():
+def test_the_brier_score_is_the_formulas_for_several_classes_and_one_that_a_model_never_saw():
     X, y = independent_causes(200)
     labels = np.array(["x", "y", "z"])[y + (X["a"] > 1)]
     model, target = LogisticRegression().fit(X[labels != "x"], labels[labels != "x"]), Classes.of(labels)
     panel = Panel({"model": model}, target, np.full(3, 1 / 3))
-    expected = brier_score_loss(labels, np.c_[np.zeros(200), model.predict_proba(X)], scale_by_half=True)
+    expected = ((np.c_[np.zeros(200), model.predict_proba(X)] - pd.get_dummies(labels)) ** 2).sum(
+        axis=1
+    ).mean() / 2
     losses = panel.losses(panel.predict(X), target.encode(labels))
     assert losses[0].mean(axis=1) == pytest.approx([expected, 1 - model.score(X, labels)])
 

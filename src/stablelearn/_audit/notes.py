@@ -53,7 +53,7 @@ def _too_few(sample: Sample) -> Iterator[str]:
     size = round(effective_size(np.bincount(groups, sample.weight[sample.held])))
     if size < FEW_SCORED:
         worth = "" if size == n_scored else f" (worth {size} independent ones)"
-        yield f"Only {n_scored:,} rows could be held out for scoring{worth}, so small differences cannot be seen."
+        yield f"Only {n_scored:,} rows could be held out{worth}, so small differences cannot be seen."
     counts = np.bincount(sample.target.strata(sample.y), sample.held)
     rare = list(sample.target.stratum_names[counts < FEW_PER_CLASS])
     if rare and n_scored >= FEW_SCORED:

@@ -111,7 +111,6 @@ def audit(
         table = sample.typed() if is_default else sample.X
         panel = Panel.fit(candidates, table, sample, seen := rng.permutation(np.flatnonzero(~sample.held)))
         roles = panel.models["stable"].roles_ if is_default else _roles(sample, seen, stable, unstable, seed)
-        roles = _with_probabilities(roles)
         places = environment_trials(candidates, table, sample, folds, rng)
         held, influential = _held_rows(panel, table, sample, is_default, rng)
         outcome = stress(held, influential[:MAX_STRESSED], roles, rng)
@@ -166,16 +165,6 @@ def audit(
         target=str(y.name) if getattr(y, "name", None) else None,
         n_fitted=len(seen),
         n_scored=int(sample.held.sum()),
-    )
-
-
-def _with_probabilities(roles: pd.DataFrame) -> pd.DataFrame:
-    """A role table that gives only each column's likeliest role shares the rest among the others."""
-    if "cause" in roles:
-        return roles
-    rest = ((1 - roles["confidence"]) / 2).where(roles["role"] != "undecided", 1 / 3)
-    return roles.assign(
-        **{k: roles["confidence"].where(roles["role"] == k, rest) for k in ("cause", "effect")}
     )
 
 
