@@ -212,6 +212,7 @@ def test_the_shortcuts_to_fits_and_predictions_equal_the_models_own():
     X, y, _ = datasets.make_lucas(800, random_state=0)
     X["Allergy"] = np.where(X["Allergy"], "pollen", np.where(X["Anxiety"], "nuts", "none"))
     candidates, batch = default_estimators(0), shifts.cut_loose(X, "Coughing", random_state=0)
+    batch.loc[::2, "Allergy"] = None
     panel, encoded = Panel.fit(candidates, X, draw(X, y), np.arange(800)).encoded_once(batch)
     for quick, estimator in zip(
         panel.predict(encoded), [*candidates.values(), DummyClassifier()], strict=True

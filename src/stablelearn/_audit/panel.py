@@ -113,6 +113,9 @@ class _AlreadyEncoded(Schema):
     def encode(self, X: Matrix, absent_ok: bool | Array = False) -> Matrix:
         return X
 
+    def columns_in(self, frame: pd.DataFrame) -> Iterator[tuple[int, pd.Series]]:
+        return super().columns_in(self.decode(frame.to_numpy(dtype=float)))
+
 
 def systematic_sample(weights: Array, size: int) -> Array:
     """The positions of `size` rows, in proportion to their weights. Equal weights repeat no row."""
