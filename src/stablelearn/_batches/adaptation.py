@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stablelearn._batches import findings as status
-from stablelearn._batches.correction import Correction, Regressions, intercept_for
+from stablelearn._batches.correction import Correction, Regressions, intercept_for, prior_correction
 from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.findings import Finding, Repair
@@ -82,7 +82,8 @@ def adaptation(found: Explanation) -> Adaptation:
         if learnable.any() or found.means.rate is not None:
             margins = correction.margins(predict, rows, Z)
             if found.means.rate is not None:
-                intercept = correction.intercept + intercept_for(margins, found.means.rate)
+                expected = prior_correction(model.reference.base_rate, found.means.rate)
+                intercept = correction.intercept + intercept_for(margins, found.means.rate, expected)
                 correction = replace(correction, intercept=intercept)
             else:
                 correction = relearned(correction, old, rows, Z, margins)
@@ -141,7 +142,7 @@ def _actions(found: Explanation, is_relearned: Array) -> dict[int, str]:
             actions[column] = f"{actions.get(column, '')} {capital(sentence)}, so {done}.".lstrip()
     for j in np.flatnonzero(found.relinked).tolist():
         done = "its link is learned anew" if is_relearned[j] else "it is left out"
-        sentence = capital(f"{model.name(j)} follows from a column that broke, so {done}.")
+        sentence = capital(f"{model.name(j)} may have broken along with the rest, so {done}.")
         actions.setdefault(int(model.reference.columns[j]), sentence)
     for column in np.flatnonzero(found.lacking).tolist():
         name = listing([model.schema.names[column]])

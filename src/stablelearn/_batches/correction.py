@@ -17,12 +17,14 @@ from stablelearn._tables.design import VALUE
 
 # Named limits on time: the columns that stand in for the others, and the rows and draws that teach them to.
 MAX_WITNESSES, TEACHING_ROWS, TEACHING_DRAWS = 14, 600, 8
+# An estimated rate is trusted as far as this error in it, for each unit of error in the margins.
+RATE_ERROR = 0.1
 
 Predict = Callable[[Matrix], Array]
 
 
 def margins_of(predictions: Array) -> Array:
-    """Centred log probabilities. This and the next three functions are all that assumes classes here."""
+    """Centred log probabilities. This and the next four functions are all that assumes classes here."""
     logs = np.log(predictions.clip(1e-7))
     return logs - logs.mean(axis=1, keepdims=True)
 
@@ -31,22 +33,29 @@ def predictions_of(margins: Array) -> Array:
     return softmax(margins, axis=1)
 
 
+def prior_correction(old_rate: Array, new_rate: Array) -> Array:
+    """Bayes' rule for a new class mix, as a change in margins (Saerens, Latinne and Decaestecker 2002)."""
+    return margins_of(new_rate[None])[0] - margins_of(old_rate[None])[0]
+
+
 def reweighted(predictions: Array, old_rate: Array, new_rate: Array) -> Array:
-    """Bayes' rule for a new class mix (Saerens, Latinne and Decaestecker 2002)."""
-    return predictions_of(margins_of(predictions) + margins_of(new_rate[None]) - margins_of(old_rate[None]))
+    return predictions_of(margins_of(predictions) + prior_correction(old_rate, new_rate))
 
 
-def intercept_for(margins: Array, rate: Array) -> Array:
-    """What to add to some margins for their mean prediction to be `rate`, by Newton's method."""
-    intercept = np.zeros(len(rate))
-    for _ in range(20):
+def intercept_for(margins: Array, rate: Array, expected: Array) -> Array:
+    """What to add to some margins for their mean prediction to be near `rate`, by Gauss-Newton steps.
+
+    Confident predictions hardly move with the intercept, so they hold it near the `expected` one.
+    """
+    intercept, pull = expected.copy(), RATE_ERROR**2 * np.eye(len(rate))
+    for _ in range(10):
         predictions = predictions_of(margins + intercept)
         mean = predictions.mean(axis=0)
-        if np.abs(rate - mean).max() < 1e-4:
-            break
-        slope = np.diag(mean + 1e-6) - predictions.T @ predictions / len(predictions)
-        step = np.linalg.solve(slope, rate - mean)
+        slope = np.diag(mean) - predictions.T @ predictions / len(predictions)
+        step = np.linalg.solve(slope @ slope + pull, slope @ (rate - mean) + pull @ (expected - intercept))
         intercept += step / max(1, np.abs(step).max())
+        if np.abs(step).max() < 0.01:
+            break
     return intercept
 
 

@@ -24,6 +24,8 @@ FOLLOWING, FOLLOWING_CHANCES = np.array([0.25, 0.5, 0.75, 1]), np.array([0.1, 0.
 MOST_COMMONER, TELLING_SHARE = 5, 0.05
 # A top score below this means that over 2% of the rows have the greatest value, so it is a bound.
 BOUND_SCORE, BOUND_ROWS = 2.3, 300
+DAYS_IN_YEAR = 366
+NINES = np.array([sign * (10.0**digits - 1) for digits in range(1, 11) for sign in (1, -1)])
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,18 @@ class Expectation:
             + self.of_stretch(self.stretch(sample), sample, context)
             + self.of_values(sample.marginal, sample.quantiles)
         )
+
+    def is_period(self, sample: Sample, context: Context) -> bool:
+        """Whether the column looks like a year, a week or a counter, of which the batch covers a short run."""
+        low, high, old = self.knots[0], self.knots[-1], self.marginal
+        first, last = sample.quantiles[[0, -1]]
+        if self.stretch(sample) > -0.3 or not low <= first <= last <= high + 2 * (high - low):
+            return False
+        if first >= high - 0.1 * (high - low):
+            return bool(first < last or first not in NINES)
+        # A calendar's column has few values, and a single one of them comes with a move in other columns.
+        is_countable = old.step > 0 and (high - low) / old.step <= DAYS_IN_YEAR and context.move > 0.08
+        return bool(first == last != 0 and (is_countable or old.shares.sum() > 0.9))
 
     def of_location(self, location: float, context: Context) -> float:
         """Jointly with the others' shifts. Either the column followed them, or it moved first."""

@@ -130,7 +130,7 @@ def _explain_relations(found: Explanation) -> None:
     evidence = found.links = links.weigh(broken)
     found.findings += _broken_links(model, broken, evidence)
     if broken.any():
-        broken = _with_followers(found, broken) & ~exempt
+        broken = (_with_followers(found, broken) | links.doubted(broken)) & ~exempt
         means = explain_means(pair, found.usable & ~broken)
         # What moved the means is less sure once links have broken, so a new rate is not followed.
         means = means if means.rate is None else Means(POPULATION)

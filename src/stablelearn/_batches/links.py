@@ -21,6 +21,7 @@ MAX_WATCHED, MAX_BROKEN, STARTS = 48, 24, 3
 # In nats: the most that independence counts for, since some columns have it by design; what fitting a
 # column's new link costs; and what it costs besides if the link is neither cut nor exactly reversed.
 MOST_INDEPENDENCE, FITTING, INEXACT = 3, 1, 1.5
+PRUNE = 0.5
 
 
 class Evidence(NamedTuple):
@@ -122,7 +123,15 @@ class Links:
         return logit(as_suspect * self.roles.breaking**2 + as_any)
 
     def _is_likely(self, broken: Array) -> Array:
-        return self.allowed & ~broken & (self.weigh(broken).factor + self.prior(broken) > REPORT_ODDS)
+        return self.allowed & ~broken & (self._odds(broken) > REPORT_ODDS)
+
+    def _odds(self, broken: Array) -> Array:
+        # The prior alone never convicts, or each column left out would take the others' witnesses with it.
+        return self.weigh(broken).factor + np.minimum(self.prior(broken), -1)
+
+    def doubted(self, broken: Array) -> Array:
+        """The other columns that are likelier broken than not, if only because the batch cannot clear them."""
+        return self.allowed & ~broken & (self.weigh(broken).factor + self.prior(broken) > 0)
 
     def _grown(self, broken: Array, preferred: Array) -> Array:
         broken, blame = broken.copy(), 0.7 + 0.3 * (self.roles.breaking - self.roles.cause)
@@ -132,8 +141,8 @@ class Links:
             broken[np.argmax(np.where(likely, self.weigh(broken).loss * blame, -1))] = True
         # A column may have looked broken only beside one that was found later.
         while broken.sum() > 1:
-            odds = np.where(broken, self.weigh(broken).factor + self.prior(broken), np.inf)
-            if odds.min() > REPORT_ODDS - 1:
+            odds = np.where(broken, self._odds(broken), np.inf)
+            if odds.min() > REPORT_ODDS - PRUNE:
                 break
             broken[odds.argmin()] = False
         return broken

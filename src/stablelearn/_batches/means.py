@@ -18,8 +18,9 @@ from stablelearn._core.types import Array
 NOTHING, POPULATION, CLASS_MIX, OWN_RATE, PUSH = "nothing", "population", "class mix", "own rate", "push"
 # The sizes that a move of the population may have, and that of the whitened label's, in deviations.
 SIZES, RATE_SIZE = np.array([0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.3]), 0.6
+LOG_ODDS_SIZE = 1.7
 # Columns that a move should leave still stray by this share of it, since links are not linear.
-STRAY = 0.1
+STRAY, RATE_STRAY = 0.1, 0.15
 # A new rate is followed, in proportion to its probability, from this one. A push needs the second.
 RATE_CHANCE, PUSH_CHANCE = 0.4, 0.7
 
@@ -74,6 +75,8 @@ class _Shifts:
         size = np.linalg.norm(self.along(directions, RATE_SIZE, self.noise)[1])
         # The classes' means were estimated too, and a class that grows brings its own variance.
         noise = self.noise * (1 + 0.3 * size) + size**2 / pair.n_training
+        # Only a new class mix moves the means exactly along those directions.
+        noise += (RATE_STRAY * size * np.linalg.norm(directions)) ** 2 / follows.sum() * (not follows.all())
         evidence, _ = self.along(directions, RATE_SIZE, float(noise))
         # Their errors lengthen the directions, which would shorten the step.
         lengths, axes = np.linalg.eigh(directions.T @ directions)
@@ -85,7 +88,7 @@ class _Shifts:
         # A rate that is impossible by many errors is no explanation, and one near zero is an unlikely one.
         step_back = np.linalg.lstsq(pair.unwhiten, rate - possible)[0]
         change = np.ptp(np.log(possible[base > 0] / base[base > 0])) / np.sqrt(len(base) - 1)
-        evidence += log_student(change, 2.0) - log_student(0, 2.0)
+        evidence += log_student(change, LOG_ODDS_SIZE, 8) - log_student(0, LOG_ODDS_SIZE, 8)
         return float(evidence - np.sum((directions @ step_back) ** 2) / noise / 2), possible
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stablelearn._batches.evidence import MIN_RECORDING_ROWS, PRIORS
-from stablelearn._batches.expectation import Context, Expectation, Sample
+from stablelearn._batches.expectation import NINES, Context, Expectation, Sample
 from stablelearn._batches.findings import NEGATED, NO_DATA_CODE, OFFSET, RESCALED, UNEXPLAINED
 from stablelearn._core.types import Array
 
@@ -20,12 +20,12 @@ CONVERSIONS = (
     | {(float(f), 0.0): 0.17 / len(_OTHERS) for other in _OTHERS for f in (other, 1 / other)}
     | dict.fromkeys(_TEMPERATURES, 0.06 / len(_TEMPERATURES))
 )
-NINES = np.array([sign * (10.0**digits - 1) for digits in range(1, 11) for sign in (1, -1)])
 USUAL_CODES = np.r_[0, -1, NINES]
 # An unknown offset is spread over this many deviations, and the log of an unknown factor over the second.
 OFFSET_RANGE, FACTOR_RANGE = 12, 8
 # An unusual code is this much rarer than a usual one, and a fault of no known kind than an offset.
 RARER, RAREST = 0.05, 0.02
+FEW_VALUES = 5
 # Slighter changes, in deviations and in log spread, are left to the population.
 LEAST_OFFSET, LEAST_STRETCH = 0.3, 0.1
 
@@ -64,6 +64,8 @@ class Readings:
 
     def could_win(self) -> bool:
         """Whether even a perfect repair would outweigh its prior."""
+        if self.expected.is_period(self.sample, self.context):
+            return False
         gain = self.peak_of_location + self.peak_of_stretch - self.standing
         return bool(gain + np.log(max(PRIORS.offset, PRIORS.code, PRIORS.known_unit)) > -0.5)
 
@@ -128,8 +130,9 @@ class Readings:
             usual = old.shares[old.values == value].sum()
             if not old.is_known and not self.expected.beyond(np.array(value)) and share < 1:
                 continue
-            # One of a flag's two values can always grow, so it counts only if it has taken over.
-            if share < usual + 0.05 or (len(self.expected.knots) == 2 and usual and share < 1):
+            # Among a few values, any one can grow with the population. A usual code counts if it took over.
+            is_few = old.shares.sum() > 0.9 and (len(old.values) <= FEW_VALUES or value not in USUAL_CODES)
+            if share < usual + 0.05 or (usual and is_few and share < 1):
                 continue
             gone, first = (share - usual) / (1 - usual), ranked.searchsorted(value)
             left = Sample.of(np.delete(ranked, slice(first, first + round(gone * len(ranked)))))
@@ -138,6 +141,6 @@ class Readings:
                 # Where the value also occurs by right, the share that is gone is one more unknown.
                 density = self.expected.log_density(left, noisier) - 2 * (usual > 0)
             else:
-                density = self.context.log_density - (usual > 0)
+                density = self.context.log_density - (usual > 0) - 2 * usual * self.context.move / 0.3
             prior = PRIORS.code * (1 if value in USUAL_CODES else RARER)
             yield Reading(np.log(prior) + density - self.standing, NO_DATA_CODE, left, code=value, gone=gone)

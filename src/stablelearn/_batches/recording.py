@@ -7,17 +7,17 @@ import numpy as np
 from stablelearn._batches import findings as status
 from stablelearn._batches.comparison import Comparison
 from stablelearn._batches.evidence import MIN_RECORDING_ROWS, REPAIR_ODDS
-from stablelearn._batches.expectation import Expectation
+from stablelearn._batches.expectation import NINES, Expectation
 from stablelearn._batches.findings import Finding, Repair
 from stablelearn._batches.fitted import Fitted
 from stablelearn._batches.numbers import Numbers
-from stablelearn._batches.readings import NINES, Reading
+from stablelearn._batches.readings import Reading
 from stablelearn._core.types import Array
 
 # Deviations past the training range, from which a lone run of nines is a code, and any value is impossible.
 CODE_DISTANCE, IMPOSSIBLE_DISTANCE = 3, 10
 # If the others explain this much of a column, doing without it loses less than a roughly estimated repair.
-REDUNDANT = 0.9
+REDUNDANT = 0.8
 # A column that has lost this share of its values is done without.
 ALL_GONE = 0.9
 
@@ -78,7 +78,7 @@ def _sentence(model: Fitted, j: int, reading: Reading, is_sure: bool) -> str:
     if reading.source is not None:
         return f"{name} holds the values of {model.name(reading.source)}"
     if reading.code is not None:
-        return f"About {percent(reading.gone)} of {name} {verb} filled in with {number(reading.code)}"
+        return f"{'All' if reading.gone == 1 else f'About {percent(reading.gone)}'} of {name} {verb} filled in with {number(reading.code)}"
     if reading.status == status.NEGATED:
         return f"{name} {verb} recorded with the opposite sign"
     if reading.status == status.UNEXPLAINED:

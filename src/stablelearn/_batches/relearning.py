@@ -56,7 +56,7 @@ def relearned(start: Correction, old: Regressions, encoded: Matrix, Z: Array, ma
     explained = np.linalg.eigvals(np.linalg.solve(total, between)).real.max()
     new_coef = np.linalg.solve(total - between * min(1, MOST_EXPLAINED / max(explained, 1e-9)), by_class.T)
     intercept = -np.einsum("ks,sk->k", by_class, new_coef) / 2
-    intercept += intercept_for(margins + residuals @ new_coef + intercept, centre[-n_classes:])
+    intercept = intercept_for(margins + residuals @ new_coef, centre[-n_classes:], intercept)
     return replace(
         start,
         relearned=columns,

@@ -144,7 +144,7 @@ def _costs(found: Explanation, costed: dict[int, list[Finding]]) -> tuple[Array,
         # The mean of a few draws has an error of its own, which is no cost.
         error = 0 if right is mended else variance * (gone or 1) / n_draws
         impact[i] = total_variation(right, now).mean()
-        cost[i] = max(((right - now) ** 2).sum(axis=1).mean() / 2 - error, 0) + gone * variance / 2
+        cost[i] = max(((right - now) ** 2).sum(axis=1).mean() / 2 - error, 0) + gone * variance
     return impact, cost
 
 
