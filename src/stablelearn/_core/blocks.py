@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stablelearn._core.arrays import on_device, to_host
+from stablelearn._core.arrays import beside, on_device, to_host
 from stablelearn._core.rearrange import stack, take_rows
 from stablelearn._core.types import Array, Matrix, Vector
 
@@ -30,6 +30,9 @@ class Block(NamedTuple):
 
     def take(self, rows: slice | np.ndarray) -> "Block":
         return Block(*(take_rows(part, rows) for part in self))
+
+    def reweighted(self, factors: Array) -> "Block":
+        return self._replace(weight=self.weight * beside(factors[to_host(self.y)], self.weight))
 
 
 def sample_positions(n_rows: int, size: int) -> np.ndarray:
@@ -161,6 +164,10 @@ class Rows:
         """At most `size` rows on the host; the same ones however the rows are partitioned."""
         rows = self.whole if self.n_rows <= size else self.whole.take(sample_positions(self.n_rows, size))
         return Block(*map(to_host, rows))
+
+    def reweighted(self, factors: Array) -> "Rows":
+        """The rows with each one's weight multiplied by `factors[y]`."""
+        return Rows(self.whole.reweighted(factors))
 
     def overview(self) -> Block:
         """The rows that decided the schema. A sample would miss a sparse matrix's rare columns."""

@@ -19,7 +19,7 @@ from stablelearn._roles.environments import environment_codes, independence_weig
 from stablelearn._roles.findings import Findings, investigate
 from stablelearn._roles.table import role_table
 from stablelearn._tables.names import find_columns
-from stablelearn._tables.splits import held_rows, make_folds
+from stablelearn._tables.splits import Fold, held_rows, make_folds
 from stablelearn._tables.target import Target
 from stablelearn._tables.training import TrainingSet
 
@@ -38,7 +38,7 @@ def fit_stable(
     """The arguments are those of `StableClassifier`."""
     if estimator is not None:
         require_weight_support(estimator, training.rows.sample(training.learning_size).weight)
-    schema, target, rows, _ = training = training.distinct()
+    schema, target, rows, *_ = training = training.distinct()
     found = investigate(training, stable, unstable, seed)
     roles = role_table(found, schema)
     size = training.learning_size
@@ -53,13 +53,16 @@ def fit_stable(
     breaking = np.zeros(len(schema.used))
     breaking[found.columns] = breaking_probabilities(found)
     breaking[find_columns(schema.names, unstable)] = 1
-    hedge = _fit_hedge(fit, sample, target, schema.used, found, breaking, codes, np.random.default_rng(seed))
+    rng, groups = np.random.default_rng(seed), training.sample_groups(size)
+    folds = make_folds(target.strata(sample.y), rng, None if groups is None else groups[at])
+    hedge = _fit_hedge(fit, sample, folds, target, schema.used, found, breaking, codes, rng)
     return StableFit(found, roles, hedge)
 
 
 def _fit_hedge(
     fit: Fitter,
     sample: Block,
+    folds: list[Fold],
     target: Target,
     used: Array,
     found: Findings,
@@ -67,7 +70,7 @@ def _fit_hedge(
     environment: Array | None,
     rng: np.random.Generator,
 ) -> Hedge:
-    folds, base_rate = make_folds(target.strata(sample.y), rng), target.base_rate(sample.y, sample.weight)
+    base_rate = target.base_rate(sample.y, sample.weight)
     # In order of relevance, so that nothing depends on the table's order.
     ranked = found.columns[np.argsort(-found.variates.relevance, kind="stable")]
     is_kept = used & ~np.isin(np.arange(len(used)), found.columns[found.dismissed])

@@ -41,7 +41,7 @@ class StandardizedModel:
 
     @classmethod
     def of(cls, training: TrainingSet, intercept: bool = True) -> Self:
-        schema, target, rows, _ = training
+        schema, target, rows, *_ = training
         overview = rows.overview()
         usual = max(MAX_INDICATORS, SHARED_INDICATORS // max(int((schema.n_levels > 2).sum()), 1))
         # Sparse indicators are not centred, which only an intercept can make up for.

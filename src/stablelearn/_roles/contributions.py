@@ -37,17 +37,18 @@ _TREES["enable_bundle"] = False
 _MAX_TREES, _PATIENCE, _FOLDS = 80, 6, 2
 
 
-def testing_rows(training: TrainingSet) -> Block:
-    """A sample for the tests. One that would hold too little of a rare class is drawn evenly by class."""
+def testing_rows(training: TrainingSet) -> tuple[Block, Array | None]:
+    """A sample and its groups. One that would hold too little of a rare class is drawn evenly by class."""
     target = training.target
-    rows, _ = target.learnable_rows(training.rows.sample(TEST_ROWS))
+    rows, groups = training.learnable_sample(TEST_ROWS)
     even_count = TEST_ROWS // target.n_strata
     if training.rows.n_rows <= TEST_ROWS or np.bincount(target.strata(rows.y)).min() > RARE * even_count:
-        return rows
-    rows, _ = target.learnable_rows(training.rows.sample(training.learning_size))
+        return rows, groups
+    rows, groups = training.learnable_sample(training.learning_size)
     shuffled = np.random.default_rng(0).permutation(len(rows.y))
     turn = pd.Series(shuffled).groupby(target.strata(rows.y)[shuffled]).cumcount().to_numpy()
-    return rows.take(np.sort(shuffled[np.argsort(turn, kind="stable")[:TEST_ROWS]]))
+    at = np.sort(shuffled[np.argsort(turn, kind="stable")[:TEST_ROWS]])
+    return rows.take(at), None if groups is None else groups[at]
 
 
 def is_testable(n_levels: Array, n_rows: int) -> Array:
@@ -69,13 +70,20 @@ class TreeTest:
     boosters: list[Trees]
 
     @classmethod
-    def fit(cls, training: TrainingSet, rows: Block, columns: Array, rng: np.random.Generator) -> "TreeTest":
+    def fit(
+        cls,
+        training: TrainingSet,
+        rows: Block,
+        groups: Array | None,
+        columns: Array,
+        rng: np.random.Generator,
+    ) -> "TreeTest":
         import lightgbm
 
         canonical, n_levels = canonical_form(rows, training.schema, columns)
         X = np.ascontiguousarray(to_dense(canonical.transform(rows.X, keep_gaps=True)))
         sample, target = Block(X, rows.y, rows.weight / rows.weight.mean()), training.target
-        folds = make_folds(target.strata(sample.y), rng)[:_FOLDS]
+        folds = make_folds(target.strata(sample.y), rng, groups)[:_FOLDS]
         categories = np.flatnonzero(n_levels > 2).tolist()
         settings = shared_settings(target.loss) | _TREES | {"min_data_in_leaf": min(len(X) // 15 + 1, 20)}
         data = lightgbm.Dataset(X, sample.y, weight=sample.weight, categorical_feature=categories)

@@ -1,6 +1,6 @@
 """Put the search, the fitted step, the tests of contribution and the user's knowledge together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,8 +89,8 @@ def examine(training: TrainingSet, moments: Moments, hints: Array, seed: int) ->
     earliness = HINT_LOG_ODDS * np.bincount(twin, hints, variates.label + 1)
     posterior = search(variates, earliness, None if environment is None else n_columns, rng)
 
-    rows = testing_rows(training)
-    trees = TreeTest.fit(training, rows, moments.scores.columns, rng)
+    rows, groups = testing_rows(training)
+    trees = TreeTest.fit(training, rows, groups, moments.scores.columns, rng)
     residuals = Residuals.of(trees, rows, moments.scores, plain)
     evidence = gather_evidence(variates, posterior, trees, residuals.interaction)
     return Examination(
@@ -99,11 +99,12 @@ def examine(training: TrainingSet, moments: Moments, hints: Array, seed: int) ->
 
 
 def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnNames, seed: int) -> Findings:
-    schema, target, rows, _ = training
+    schema, target, rows, *_ = training
     named_stable, named_unstable = find_columns(schema.names, stable), find_columns(schema.names, unstable)
     for j in np.intersect1d(named_stable, named_unstable):
         raise ValueError(f"Column {schema.names[j]!r} is named as both stable and unstable.")
     moments = sum_moments(rows, schema, target, np.union1d(named_stable, named_unstable))
+    moments = replace(moments, n=moments.n / training.design_effect())
     is_stable, is_unstable = (
         np.isin(moments.scores.columns, named) for named in (named_stable, named_unstable)
     )

@@ -7,6 +7,7 @@ Delayed values are always passed one to an argument: Dask forgets a persisted va
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, Self
 
 import cloudpickle
@@ -115,6 +116,10 @@ class ClusterRows(Rows):
         if len(positions) <= n_held:
             return self._overview.take(np.searchsorted(sample_positions(self.n_rows, n_held), positions))
         return fetch_block(self._partitions, self._lengths, positions)
+
+    def reweighted(self, factors: np.ndarray) -> Rows:
+        partitions = call_on_each(partial(Block.reweighted, factors=factors), self._partitions)
+        return ClusterRows(partitions, self._lengths, self._overview.reweighted(factors))
 
     def overview(self) -> Block:
         return self._overview

@@ -75,3 +75,12 @@ def split_environment(X: Table, environment: Vector, role: str = "environment") 
     names = column_names(X)
     site = names.pop(find_column(names, environment))
     return X[names], X[site]
+
+
+def split_columns(X: Table, **vectors: Vector) -> tuple[Table, list[Vector]]:
+    """The features, and some values by row, each of which may be given as the name of a frame's column."""
+    parts = [split_environment(X, vector, role) for role, vector in vectors.items()]
+    if all(features is X for features, _ in parts):
+        return X, list(vectors.values())
+    names = [name for name in X.columns if all(name in features.columns for features, _ in parts)]
+    return X[names], [cells for _, cells in parts]

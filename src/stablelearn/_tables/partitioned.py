@@ -33,12 +33,13 @@ def partitioned_set(
     y: Vector,
     sample_weight: Vector,
     environment: Vector,
+    groups: Vector,
     target: Target | None,
     schema: Schema | None,
-) -> tuple[Schema, Target, ClusterRows, Array | None]:
+) -> tuple[Schema, Target, ClusterRows, Array | None, Array | None]:
     """The fields of a `TrainingSet`, from a Dask table. The vectors may be partitioned in any way."""
     _check_table(X)
-    given = {"y": y, "sample_weight": sample_weight, "environment": environment}
+    given = {"y": y, "sample_weight": sample_weight, "environment": environment, "groups": groups}
     lazy = {name: _vector_partitions(values, name) for name, values in given.items() if values is not None}
     tables, lengths, vectors, table = _compute_together(X, lazy)
     starts = (np.cumsum(lengths) - lengths).tolist()
@@ -58,8 +59,10 @@ def partitioned_set(
     if sample_weight is not None:
         weights = call_on_each(as_weights, vectors["sample_weight"])
         refuse_no_weight(sum(dask.compute(*call_on_each(np.sum, weights))))
-    if environment is not None:
-        environment = np.concatenate(dask.compute(*call_on_each(_interned, vectors["environment"])))
+    environment, groups = (
+        np.concatenate(dask.compute(*call_on_each(_interned, vectors[name]))) if name in vectors else None
+        for name in ("environment", "groups")
+    )
 
     positions = sample_positions(int(lengths.sum()), overview_size(X.shape[1]))
     raw = [delayed(Block)(*parts) for parts in zip(tables, encoded, weights, strict=True)]
@@ -68,7 +71,7 @@ def partitioned_set(
     schema = schema or learn_schema(table, others[0])[0]
     overview = Block(tame(schema.encode(table), schema), *others)
     rows = ClusterRows(call_on_each(partial(_encode, schema), raw, starts), lengths, overview)
-    return schema, target, rows, environment
+    return schema, target, rows, environment, groups
 
 
 def computed_vectors(*vectors: Vector) -> list[Vector]:

@@ -21,12 +21,24 @@ class Fold(NamedTuple):
     held: Array
 
 
-def make_folds(strata: Array, rng: np.random.Generator) -> list[Fold]:
-    """Up to FOLDS folds of cross-validation. Every stratum is in every training part."""
+def make_folds(strata: Array, rng: np.random.Generator, groups: Array | None = None) -> list[Fold]:
+    """Up to FOLDS folds of cross-validation. Every stratum is in every training part.
+
+    Rows with the same code in `groups` share a fold.
+    """
     n_rows, everything = len(strata), np.arange(len(strata))
-    fold = np.empty(n_rows, dtype=int)
-    fold[_shuffled_by_stratum(strata, rng)] = everything % max(FOLDS, n_rows // MOST_ROWS)
-    fold[np.bincount(strata)[strata] == 1] = -1
+    first, members = (everything, everything) if groups is None else _first_and_members(groups)
+    fold = np.empty(len(first), dtype=int)
+    fold[_shuffled_by_stratum(strata[first], rng)] = np.arange(len(first)) % max(FOLDS, n_rows // MOST_ROWS)
+    fold = fold[members]
+    # A stratum that lies in one fold is never held out, and nor are its rows' groups.
+    lowest, highest = np.full(strata.max() + 1, n_rows), np.zeros(strata.max() + 1, dtype=int)
+    np.minimum.at(lowest, strata, fold)
+    np.maximum.at(highest, strata, fold)
+    is_kept = np.bincount(members, (lowest == highest)[strata])[members] > 0
+    fold[is_kept] = -1
+    if groups is not None and is_kept.all():
+        return make_folds(strata, rng)
     wanted = min(int(np.ceil(ENOUGH_ROWS * FOLDS / n_rows)), FOLDS)
     folds = [Fold(everything[fold != k], everything[fold == k]) for k in range(wanted) if (fold == k).any()]
     return folds or [Fold(everything, everything)]
@@ -42,7 +54,7 @@ def hold_out(strata: Array, share: float, rng: np.random.Generator, groups: Arra
     Rows with the same code in `groups` are marked together, as the stratum of the first of them.
     """
     if groups is not None:
-        _, first, members = np.unique(groups, return_index=True, return_inverse=True)
+        first, members = _first_and_members(groups)
         return hold_out(strata[first], share, rng)[members]
     order = _shuffled_by_stratum(strata, rng)
     # Systematic sampling: a mark wherever the running quota passes a whole number.
@@ -52,6 +64,11 @@ def hold_out(strata: Array, share: float, rng: np.random.Generator, groups: Arra
     held = np.empty(len(strata), dtype=bool)
     held[order] = marks
     return held
+
+
+def _first_and_members(groups: Array) -> tuple[Array, Array]:
+    """Each group's first row, and each row's position among the groups."""
+    return np.unique(groups, return_index=True, return_inverse=True)[1:]
 
 
 def _shuffled_by_stratum(strata: Array, rng: np.random.Generator) -> Array:

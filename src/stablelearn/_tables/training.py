@@ -11,6 +11,7 @@ from stablelearn._core.arrays import beside, is_dask, on_device, to_host
 from stablelearn._core.blocks import Block, Rows, overview_size, sample_positions
 from stablelearn._core.rearrange import take_rows
 from stablelearn._core.types import Array, Table, Vector
+from stablelearn._tables.groups import DESIGN_ROWS, design_effect, group_codes
 from stablelearn._tables.inference import learn_schema
 from stablelearn._tables.inputs import as_table, check_weights, encode
 from stablelearn._tables.leakage import LEAKAGE_ROWS, warn_of_leakage
@@ -26,18 +27,39 @@ ONE_CLASS = Classes(np.array(["all"]))
 
 
 class TrainingSet(NamedTuple):
-    """Encoded rows and what they mean. `environment` has each row's site or period, in memory."""
+    """Encoded rows and what they mean.
+
+    `environment` has each row's site or period, and `groups` the code that it shares with the rows that it
+    belongs with. Both are in memory.
+    """
 
     schema: Schema
     target: Target
     rows: Rows
     environment: Array | None = None
+    groups: Array | None = None
 
     def sample_environment(self, size: int) -> Array | None:
         """The environments of `rows.sample(size)`."""
         if self.environment is None:
             return None
         return np.asarray(self.environment[sample_positions(self.rows.n_rows, size)])
+
+    def sample_groups(self, size: int) -> Array | None:
+        """The groups of `rows.sample(size)`."""
+        return None if self.groups is None else self.groups[sample_positions(self.rows.n_rows, size)]
+
+    def learnable_sample(self, size: int) -> tuple[Block, Array | None]:
+        """The rows of `rows.sample(size)` that a learner can be fitted on, and their groups."""
+        (sample, at), groups = self.target.learnable_rows(self.rows.sample(size)), self.sample_groups(size)
+        return sample, None if groups is None else groups[at]
+
+    def design_effect(self) -> float:
+        """How many rows are worth one independent row."""
+        if (groups := self.sample_groups(DESIGN_ROWS)) is None:
+            return 1.0
+        sizes = np.unique(self.groups, return_counts=True)[1]
+        return design_effect(self.rows.sample(DESIGN_ROWS), groups, sizes, self.schema, self.target)
 
     @property
     def learning_size(self) -> int:
@@ -60,9 +82,10 @@ class TrainingSet(NamedTuple):
         if environment is not None:
             groups = pd.factorize(groups * (len(groups) + 1) + pd.factorize(environment)[0])[0]
         merged, first = merge_copies(sample, groups)
-        return self._replace(
-            rows=Rows(merged), environment=None if environment is None else environment[first]
+        kept = (
+            None if values is None else values[first] for values in (environment, self.sample_groups(size))
         )
+        return TrainingSet(self.schema, self.target, Rows(merged), *kept)
 
 
 def training_set(
@@ -70,6 +93,7 @@ def training_set(
     y: Vector,
     sample_weight: Vector = None,
     environment: Vector = None,
+    groups: Vector = None,
     *,
     target: Target | None = None,
     schema: Schema | None = None,
@@ -83,9 +107,11 @@ def training_set(
     if is_dask(X) and (y is not None or target is ONE_CLASS):
         from stablelearn._tables.partitioned import partitioned_set
 
-        found = TrainingSet(*partitioned_set(X, y, sample_weight, environment, target, schema))
+        found = TrainingSet(*partitioned_set(X, y, sample_weight, environment, groups, target, schema))
     else:
-        found = _local_set(as_table(X, keep_device), y, sample_weight, environment, target, schema)
+        found = _local_set(as_table(X, keep_device), y, sample_weight, environment, groups, target, schema)
+    if found.groups is not None:
+        found = found._replace(groups=group_codes(found.groups))
     if schema is None and target is not ONE_CLASS:
         sample = found.rows.sample(LEAKAGE_ROWS)
         warn_of_leakage(sample.X, found.target.strata(sample.y), found.schema)
@@ -97,6 +123,7 @@ def _local_set(
     y: Vector,
     sample_weight: Vector,
     environment: Vector,
+    groups: Vector,
     target: Target | None,
     schema: Schema | None,
 ) -> TrainingSet:
@@ -109,8 +136,7 @@ def _local_set(
         y = target.encode(labels)
     check_consistent_length(X, y)
     weight = check_weights(sample_weight, n_rows)
-    if environment is not None and (environment := np.asarray(to_host(environment))).shape != (n_rows,):
-        raise ValueError(f"environment has shape {environment.shape}, but there are {n_rows} rows.")
+    environment, groups = _by_row("environment", environment, n_rows), _by_row("groups", groups, n_rows)
     size, encoded = n_rows if sparse.issparse(X) else overview_size(X.shape[1]), None
     if schema is None and n_rows <= size and not on_device(X):
         schema, encoded = learn_schema(X, y)
@@ -119,4 +145,10 @@ def _local_set(
         schema, _ = learn_schema(to_host(take_rows(X, overview)), y[overview])
     encoded = tame(encode(X, schema) if encoded is None else encoded, schema)
     rows = Rows(Block(encoded, beside(y, X), beside(weight, X)))
-    return TrainingSet(schema, target, rows, environment)
+    return TrainingSet(schema, target, rows, environment, groups)
+
+
+def _by_row(name: str, values: Vector, n_rows: int) -> Array | None:
+    if values is not None and (values := np.asarray(to_host(values))).shape != (n_rows,):
+        raise ValueError(f"{name} has shape {values.shape}, but there are {n_rows} rows.")
+    return values
