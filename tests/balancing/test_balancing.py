@@ -21,7 +21,7 @@ def our_imbalance(Z, weights, source=None, floor=1e-12):
 
 
 def treatments_of(X, sample_weight=None, keep_rare=True):
-    schema, _, rows, _ = training_set(X, None, sample_weight, target=ONE_CLASS)
+    schema, _, rows, *_ = training_set(X, None, sample_weight, target=ONE_CLASS)
     found = treatments.Treatments.fit(
         rows, Design.fit(rows.whole, schema.n_levels, schema.used), ONE_CLASS, keep_rare
     )

@@ -27,8 +27,8 @@ COMMANDS = {
 
 
 def default_estimators(seed: int, stable: ColumnNames = None, unstable: ColumnNames = None) -> Candidates:
-    def variant(kind: type[StableClassifier] = StableClassifier, **settings: float) -> StableClassifier:
-        return kind(stable=stable, unstable=unstable, random_state=seed, **settings)
+    def variant(kind: type[StableClassifier] = StableClassifier, robustness: float = 0.5) -> StableClassifier:
+        return kind(stable=stable, unstable=unstable, random_state=seed, robustness=robustness)
 
     return {
         "logistic regression": PlainLogistic(),

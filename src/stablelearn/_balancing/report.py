@@ -8,7 +8,8 @@ import pandas as pd
 
 from stablelearn._balancing.objective import TreatedRows, covariance
 from stablelearn._balancing.solver import WeightSolver
-from stablelearn._core.arrays import reciprocal
+from stablelearn._core.arrays import reciprocal, to_host
+from stablelearn._core.blocks import Block
 
 FLAT_SHARE, COLLAPSED_SHARE = 0.999, 0.1
 
@@ -25,9 +26,10 @@ class Balance:
     classes : DataFrame
         For each class, its `rows`, its `effective_size`, and its `share_before` and `share_after` weighting.
     n_rows : float
-        The number of rows, counting a row of weight 2 twice.
+        The number of rows that have weight, whatever their weights sum to.
     effective_size : float
-        (sum W)**2 / sum(W**2): the number of equally weighted rows that would be as informative.
+        (sum W)**2 / sum(W**2): the number of equally weighted rows that would be as informative. With
+        `sample_weight`, it is the share of the information that balancing keeps, times `n_rows`.
     imbalance_before, imbalance_after : float
         Equation 2 of the paper.
     n_treatments : int
@@ -56,17 +58,18 @@ class Balance:
         dependence = {"before": _dependence(rows, rows.moments), "after": _dependence(rows, point.moments)}
         table = pd.DataFrame(dependence).groupby(rows.treatments.source).max()
         totals, squares = point.class_totals, point.class_squares
+        (counts,) = rows.parts.sum(_count_rows, len(classes))
         by_class = {
-            "rows": rows.n_rows * rows.class_shares,
-            "effective_size": rows.n_rows * totals**2 * reciprocal(squares),
+            "rows": counts,
+            "effective_size": counts * totals**2 * reciprocal(squares * rows.class_shares),
             "share_before": rows.class_shares,
             "share_after": totals / totals.sum(),
         }
         return cls(
             table=table.set_axis(names[table.index]),
             classes=pd.DataFrame(by_class, index=classes),
-            n_rows=rows.n_rows,
-            effective_size=float(rows.n_rows * totals.sum() ** 2 / squares.sum()),
+            n_rows=float(counts.sum()),
+            effective_size=float(counts.sum() * totals.sum() ** 2 / squares.sum()),
             imbalance_before=rows.imbalance_before,
             imbalance_after=point.imbalance,
             n_treatments=rows.size,
@@ -133,6 +136,10 @@ class Balance:
         else:
             cause = f"{setting} is too high, or the columns determine each other"
         return f"The weights are flat, so balancing changes nothing: {cause}."
+
+
+def _count_rows(block: Block, n_classes: int) -> tuple[np.ndarray]:
+    return (np.bincount(to_host(block.y), to_host(block.weight) > 0, n_classes),)
 
 
 def _dependence(rows: TreatedRows, moments: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ def balancing_weights(
     check_number("flatness", flatness, positive=True)
     check_stopping(max_iter, tol)
     given = ONE_CLASS if y is None else None
-    schema, target, rows, _ = training_set(X, y, sample_weight, target=given, keep_device=True)
+    schema, target, rows, *_ = training_set(X, y, sample_weight, target=given, keep_device=True)
     design = Design.of(rows.overview(), schema)
     solver = default_solver(rows, design, target, flatness, tol)
     balance = Balance.of(solver, schema.index, target.stratum_names, solver.solve(None, max_iter, tol))

@@ -43,6 +43,8 @@ class Adaptation:
         `requested`, or whatever that is if `requested` is None.
     correction : Correction or None
         Predicts without the ignored columns, and follows `rate`. Without one, they are averaged over draws.
+    update : Correction or None
+        What new labels taught. It is applied last.
     """
 
     summary: str
@@ -53,6 +55,7 @@ class Adaptation:
     robustness: float | None
     requested: float | None
     correction: Correction | None
+    update: Correction | None = None
 
 
 def adaptation(found: Explanation) -> Adaptation:

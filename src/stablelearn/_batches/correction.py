@@ -24,7 +24,7 @@ Predict = Callable[[Matrix], Array]
 
 
 def margins_of(predictions: Array) -> Array:
-    """Centred log probabilities. This and the next four functions are all that assumes classes here."""
+    """Centred log probabilities. This and the next three functions are all that assumes classes here."""
     logs = np.log(predictions.clip(1e-7))
     return logs - logs.mean(axis=1, keepdims=True)
 
@@ -36,10 +36,6 @@ def predictions_of(margins: Array) -> Array:
 def prior_correction(old_rate: Array, new_rate: Array) -> Array:
     """Bayes' rule for a new class mix, as a change in margins (Saerens, Latinne and Decaestecker 2002)."""
     return margins_of(new_rate[None])[0] - margins_of(old_rate[None])[0]
-
-
-def reweighted(predictions: Array, old_rate: Array, new_rate: Array) -> Array:
-    return predictions_of(margins_of(predictions) + prior_correction(old_rate, new_rate))
 
 
 def intercept_for(margins: Array, rate: Array, expected: Array) -> Array:

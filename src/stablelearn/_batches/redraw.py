@@ -107,6 +107,10 @@ class Averaged:
     def predict(self, encoded: Matrix) -> Array:
         return np.mean([self.learner.predict(X) for X in self.redraw.versions(encoded)], axis=0)
 
+    def contributions(self, encoded: Matrix, direction: Array) -> Array:
+        parts = [self.learner.contributions(X, direction) for X in self.redraw.versions(encoded)]
+        return np.mean(parts, axis=0)
+
 
 def averaging(
     hedge: Hedge, reference: Reference, ignored: Array, robustness: float

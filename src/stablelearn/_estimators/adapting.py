@@ -1,12 +1,15 @@
 """The stable model, adapted afresh to each batch that it is given."""
 
 import copy
+from collections.abc import Hashable
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn._batches.evidence import MIN_ROWS
-from stablelearn._core.types import ColumnNames, Table
+from stablelearn._batches.explanation import Explanation
+from stablelearn._core.types import Array, ColumnNames, Table
 from stablelearn._estimators.stable import StableClassifier
 from stablelearn._tables.inputs import as_table
 
@@ -26,6 +29,13 @@ class AdaptingClassifier(StableClassifier):
     def predict(self, X: Table, manipulated: ColumnNames = None) -> np.ndarray:
         """Each row's most probable class, after adapting to `X`."""
         return StableClassifier.predict(self._adapted_to(X), X, manipulated)
+
+    def explain(self, X: Table, label: Hashable = None, manipulated: ColumnNames = None) -> pd.DataFrame:
+        """Each column's contribution to each row's log odds, after adapting to `X`."""
+        return StableClassifier.explain(self._adapted_to(X), X, label, manipulated)
+
+    def _expectations(self, found: Explanation) -> tuple[Array, Array]:
+        return StableClassifier._expectations(self._adapted_to(found.raw), found)
 
     def _adapted_to(self, X: Table) -> StableClassifier:
         check_is_fitted(self)

@@ -1,7 +1,9 @@
 """What every classifier shares: checking its input, predicting block by block, and judging new rows."""
 
+import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Self, cast
 
@@ -14,28 +16,43 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn._batches.adaptation import Adaptation, adaptation
+from stablelearn._batches.adapted import corrected, typical_row
 from stablelearn._batches.evidence import MAX_ROWS, MIN_ROWS
+from stablelearn._batches.expected import doubts
 from stablelearn._batches.explanation import Explanation, explain
 from stablelearn._batches.findings import repaired
 from stablelearn._batches.fitted import Fitted
+from stablelearn._batches.labelled import MAX_LABELS, with_labels
 from stablelearn._batches.reference import Reference
 from stablelearn._batches.report import check_table
+from stablelearn._core import limits
 from stablelearn._core.arrays import beside, is_dask, on_device, to_host
 from stablelearn._core.blocks import row_slices, sample_positions
 from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.output import listing
 from stablelearn._core.rearrange import stack, take_rows
 from stablelearn._core.types import Array, Matrix, Table, Vector
+from stablelearn._learners import Learner
+from stablelearn._learners.contributions import Explainer, Predictor, reweighted
+from stablelearn._tables.class_weights import class_factors
 from stablelearn._tables.inputs import as_table, check_weights, encode
+from stablelearn._tables.names import split_columns
 from stablelearn._tables.outliers import tame
-from stablelearn._tables.target import Classes, as_labels
+from stablelearn._tables.target import Classes, as_labels, known_labels
 from stablelearn._tables.training import TrainingSet, training_set
 
 # Prediction makes several light passes over a block, which pays best if the block fits the nearer caches.
 PREDICTION_GROWTH = 0.25
+# A class weight of zero counts as this share of the largest, so that it can be taken out again.
+LEAST_FACTOR = 1e-9
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier of raw tables. A subclass fits on `_training_set` and supplies `_probabilities`."""
+    """A classifier of raw tables.
+
+    A subclass fits on `_training_set` and supplies `_probabilities`
+    and `_contributions`, the two methods of a `Learner`.
+    """
 
     # Whether the subclass's arithmetic follows the array API. If not, device arrays are copied to the host.
     _keeps_device: ClassVar[bool] = False
@@ -50,20 +67,24 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         y: Vector,
         sample_weight: Vector = None,
         environment: Vector = None,
+        groups: Vector = None,
         *,
         target: Classes | None = None,
     ) -> TrainingSet:
         """Start a fit: check the rows, and record their schema, their target and their summaries."""
-        training = training_set(
-            X, y, sample_weight, environment, target=target, keep_device=self._keeps_device
-        )
+        X, by_row = split_columns(X, sample_weight=sample_weight, environment=environment, groups=groups)
+        training = training_set(X, y, *by_row, target=target, keep_device=self._keeps_device)
         # If this fit fails, an earlier one must not go on predicting through the new schema.
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        self.schema_, self.target_ = training.schema, cast(Classes, training.target)
+        label = y.name if hasattr(y, "to_frame") and isinstance(y.name, str) else None
+        self.schema_, self.target_ = training.schema, replace(cast(Classes, training.target), name=label)
         self.adaptation_: Adaptation | None = None
         if not self._has_roles:
-            self.reference_ = Reference.without_roles(training)
+            reference = Reference.without_roles(training)
+            # Its moments come from a sample, which holds fewer rows of each group.
+            worth = min(reference.moments.n, training.rows.n_rows / training.design_effect())
+            self.reference_ = replace(reference, moments=replace(reference.moments, n=worth))
         return training
 
     @property
@@ -121,19 +142,87 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def _probabilities(self, encoded: Matrix) -> np.ndarray:
         raise NotImplementedError
 
-    def _adapted_probabilities(self, encoded: Matrix) -> np.ndarray:
-        if self.adaptation_ is None or self.adaptation_.correction is None:
-            return self._probabilities(encoded)
-        corrected = self.adaptation_.correction.predict(self._probabilities, to_host(encoded))
-        return beside(corrected, encoded)
+    def _contributions(self, encoded: Matrix, direction: Array) -> Array:
+        raise NotImplementedError
+
+    def _class_factors(self) -> Array | None:
+        """How far `class_weight` multiplies each class's odds."""
+        class_weight, rate = getattr(self, "class_weight", None), self.reference_.base_rate
+        if class_weight is None:
+            return None
+        shares = rate if len(rate) == len(self.classes_) else np.ones(len(self.classes_))
+        factors = class_factors(class_weight, self.classes_, shares)
+        return np.maximum(factors, LEAST_FACTOR * factors.max())
+
+    def _unweighted(self) -> Learner:
+        """The fitted model without its `class_weight`, whose probabilities are then the true ones."""
+        factors = self._class_factors()
+        fitted = Predictor(self._probabilities, self._contributions)
+        return reweighted(fitted, None if factors is None else 1 / factors)
+
+    def _calibrated(self) -> Learner:
+        """That, after `adapt`."""
+        if (adapted := self.adaptation_) is None:
+            return self._unweighted()
+        return corrected(corrected(self._unweighted(), adapted.correction), adapted.update)
+
+    @property
+    def _is_corrected(self) -> bool:
+        return bool(self.adaptation_ and (self.adaptation_.correction or self.adaptation_.update))
+
+    def _learner(self) -> Learner:
+        """The model as it predicts now."""
+        check_is_fitted(self)
+        if not self._is_corrected:
+            return Predictor(self._probabilities, self._contributions)
+        return reweighted(self._calibrated(), self._class_factors())
 
     def predict_proba(self, X: Table) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`."""
-        return self._map_rows(X, self._adapted_probabilities)
+        return self._map_rows(X, self._learner().predict)
 
     def predict(self, X: Table) -> np.ndarray:
         """Each row's most probable class."""
-        return self._map_rows(X, lambda encoded: self.target_.decode(self._adapted_probabilities(encoded)))
+        predict = self._learner().predict
+        return self._map_rows(X, lambda encoded: self.target_.decode(predict(encoded)))
+
+    def explain(self, X: Table, label: Hashable = None) -> pd.DataFrame:
+        """How far each column moved each row's prediction from that of a typical row.
+
+        Parameters
+        ----------
+        X : table in memory
+        label : optional
+            The class to explain. By default it is the second of two, or each row's prediction among more.
+
+        Returns
+        -------
+        contributions : DataFrame of shape (n_rows, n_columns)
+            A row adds up, with `attrs["constant"]`, to the log odds of that class against the others, as
+            `predict_proba` gives them now. Where rows differ in their class, `attrs["constant"]` is a dict by
+            class. For a `StableClassifier`, `attrs["roles"]` has each column's role.
+        """
+        return self._explained(self._learner(), X, label)
+
+    def _explained(
+        self, learner: Learner, X: Table, label: Hashable, absent_ok: bool | Array = False
+    ) -> pd.DataFrame:
+        X, width, classes = as_table(X), self.n_features_in_, self.classes_.tolist()
+        limits.CONTRIBUTIONS.check(X.shape[0] * width, "The result")
+        if label is not None and label not in classes:
+            raise ValueError(f"label is {label!r}, but the classes are {listing(classes)}.")
+        choice = classes.index(label) if label is not None else 1 if len(classes) == 2 else None
+        explainer = Explainer(learner, self.target_.loss, typical_row(self.reference_, width))
+        encoded = tame(self._encode_repaired(X, absent_ok), self.schema_)
+        values = np.empty(encoded.shape)
+        for rows in row_slices(encoded, max(width, self._expanded_width()), PREDICTION_GROWTH):
+            values[rows] = explainer(encoded[rows], choice)
+        frame = pd.DataFrame(
+            values, X.index if isinstance(X, pd.DataFrame) else None, self.schema_.index, copy=False
+        )
+        constants = {classes[k]: value for k, value in sorted(explainer.constants.items())}
+        frame.attrs["constant"] = constants if choice is None else explainer.constant(choice)
+        return frame
 
     def check(self, X: Table) -> pd.DataFrame:
         """Say what happened to each column in a batch of new rows. It needs no labels.
@@ -157,18 +246,67 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         """
         return check_table(self._explain(X))
 
-    def adapt(self, X: Table) -> Self:
-        """From now on, predict as suits the unlabelled batch `X`. `adaptation_` says what that takes.
+    def adapt(self, X: Table, y: Vector = None) -> Self:
+        """From now on, predict as suits the batch `X`. `adaptation_` says what that takes.
 
         Recording faults are undone, broken links are learned anew or left out, and a new class mix is
         followed. Each call starts from the fitted model. In a batch of fewer than 100 rows only plain faults
         are repaired, with a warning.
+
+        `y` may give labels for some of the rows, with gaps for the rest. They correct what no unlabelled
+        batch can show, such as a cause whose effect has changed. The labelled rows should be a random part.
         """
         found = self._explain(X)
-        self.adaptation_ = adaptation(found)
+        adapted = adaptation(found)
+        self.adaptation_ = adapted if y is None else self._with_labels(adapted, as_table(X), y)
         if found.n_rows < MIN_ROWS:
             warnings.warn(self.adaptation_.summary, StableLearnWarning, stacklevel=2)
         return self
+
+    def _with_labels(self, adapted: Adaptation, X: Table, y: Vector) -> Adaptation:
+        labels, at = known_labels(y)
+        if len(y) != X.shape[0]:
+            raise ValueError(
+                f"y has {len(y):,} labels, but there are {X.shape[0]:,} rows. Give a gap for none."
+            )
+        few = sample_positions(len(at), MAX_LABELS)
+        codes, rows = self.target_.encode(labels)[few], take_rows(X, at[few])
+
+        def predicted(candidate: Adaptation) -> tuple[Matrix, Array]:
+            trial = self._adapted_as(candidate)
+            encoded = self._as_fitted().tamed(trial._encode_repaired(rows, True))
+            return encoded, trial._calibrated().predict(encoded)
+
+        return with_labels(adapted, self._as_fitted(), predicted, codes)
+
+    def _adapted_as(self, adapted: Adaptation) -> Self:
+        other = copy.copy(self)
+        other.adaptation_ = adapted
+        return other
+
+    def expected_scores(self, X: Table) -> dict[str, float]:
+        """What the model, as it predicts now, is likely to score on the unlabelled batch `X`.
+
+        The keys are "brier", "accuracy" and, for two classes, "auc". The estimate allows for what `check`
+        finds, and a warning says when it cannot be trusted. No unlabelled batch shows a change in how the
+        label follows from its causes; `adapt(X, y)` and `stablelearn evaluate` do, from labels.
+        """
+        found = self._explain(X)
+        if reasons := doubts(found):
+            message = f"The expected scores may be far off: {'; '.join(reasons)}."
+            warnings.warn(message, StableLearnWarning, stacklevel=2)
+        return self.target_.expected_scores(*self._expectations(found))
+
+    def _expectations(self, found: Explanation) -> tuple[Array, Array]:
+        """The model's predictions for the rows of a batch, and the best estimate of their true chances."""
+        now, best = self.adaptation_, adaptation(found)
+        if now and now.update and now.actions == best.actions:
+            best = now
+        as_it_is = repaired(found.encoded, now.repairs if now else (), found.raw, self.schema_)
+        return (
+            self._learner().predict(found.model.tamed(as_it_is)),
+            self._adapted_as(best)._calibrated().predict(found.model.tamed(found.restored)),
+        )
 
     def _explain(self, X: Table) -> Explanation:
         check_is_fitted(self)
@@ -182,7 +320,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return explain(self._as_fitted(), X, self._encode(X, absent_ok=is_related))
 
     def _as_fitted(self) -> Fitted:
-        return Fitted(self.schema_, self.target_, self.reference_, lambda rows, _: self._probabilities(rows))
+        predict = self._unweighted().predict
+        return Fitted(self.schema_, self.target_, self.reference_, lambda rows, _: predict(rows))
 
     def score(self, X: Table, y: Vector, sample_weight: Vector = None) -> float:
         """The weighted share of rows whose class `predict` gets right."""

@@ -12,6 +12,7 @@ from stablelearn._core.parameters import check_number_or_auto
 from stablelearn._core.types import Table, Vector
 from stablelearn._estimators.linear import LinearClassifier, Penalty
 from stablelearn._learners.standardized import StandardizedModel
+from stablelearn._tables.class_weights import ClassWeight
 
 
 class CRLRClassifier(LinearClassifier):
@@ -41,6 +42,8 @@ class CRLRClassifier(LinearClassifier):
         term can erase the rarer class.
     fit_intercept : bool, default=True
         Whether to add an unpenalised intercept. The paper has none.
+    class_weight : mapping or "balanced", optional
+        Multiplies the weight of each class's rows.
     max_iter : int, default=1000
         The most steps of the weights in all, and of the coefficients in each round.
     tol : float, default=1e-3
@@ -85,6 +88,7 @@ class CRLRClassifier(LinearClassifier):
         sum_penalty: Penalty = "auto",
         keep_class_shares: bool = True,
         fit_intercept: bool = True,
+        class_weight: ClassWeight = None,
         max_iter: int = 1000,
         tol: float = 1e-3,
     ) -> None:
@@ -95,10 +99,11 @@ class CRLRClassifier(LinearClassifier):
         self.sum_penalty = sum_penalty
         self.keep_class_shares = keep_class_shares
         self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
         self.max_iter = max_iter
         self.tol = tol
 
-    def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None, groups: Vector = None) -> Self:
         """Fit the weights and the coefficients.
 
         Parameters
@@ -108,6 +113,8 @@ class CRLRClassifier(LinearClassifier):
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
             A weight of 2 counts as the row twice.
+        groups : array-like of shape (n_rows,) or column name, optional
+            Rows with the same value, such as one person's, count as less evidence in `check`.
         """
         balance = check_number_or_auto("balance_penalty", self.balance_penalty)
         weight = check_number_or_auto("weight_penalty", self.weight_penalty, positive=True)
@@ -115,7 +122,7 @@ class CRLRClassifier(LinearClassifier):
         total = check_number_or_auto("sum_penalty", self.sum_penalty, positive=True)
         check_stopping(self.max_iter, self.tol)
 
-        training = self._training_set(X, y, sample_weight)
+        training = self._weighted_set(X, y, sample_weight, groups)
         model, rows = StandardizedModel.of(training, self.fit_intercept), training.rows
         parts, treated = self._treated_rows(model, rows, keep_rare=balance is not None, tol=self.tol)
         penalties = choose_penalties(treated, balance, weight, total, self.keep_class_shares)

@@ -16,6 +16,7 @@ from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number, check_number_or_auto, draw_seed
 from stablelearn._core.types import Matrix, Table, Vector
 from stablelearn._estimators.base import TableClassifier
+from stablelearn._prototypes.contributions import prototype_contributions
 from stablelearn._prototypes.learner import MOST_SPARSE_AXES, PrototypeModel, Settings, begin, extend, train
 from stablelearn._tables.calendar import NO_CYCLE
 from stablelearn._tables.design import VALUE
@@ -115,7 +116,7 @@ class CRLVQClassifier(TableClassifier):
         self.initial_prototypes = initial_prototypes
         self.random_state = random_state
 
-    def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None, groups: Vector = None) -> Self:
         """Learn prototypes and relevances.
 
         Parameters
@@ -123,8 +124,10 @@ class CRLVQClassifier(TableClassifier):
         X : frame, array, sparse matrix or Dask collection of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
+        groups : array-like of shape (n_samples,) or column name, optional
+            Rows with the same value, such as one person's, count as less evidence in `check`.
         """
-        rows = self._training_set(X, y, sample_weight).rows
+        rows = self._training_set(X, y, sample_weight, groups=groups).rows
         settings = self._settings()
         model, sample = self._begin(rows, settings)
         self.model_ = train(model, rows, sample, settings)
@@ -196,6 +199,9 @@ class CRLVQClassifier(TableClassifier):
 
     def _probabilities(self, encoded: Matrix) -> np.ndarray:
         return self.model_.probabilities(encoded)
+
+    def _contributions(self, encoded: Matrix, direction: np.ndarray) -> np.ndarray:
+        return prototype_contributions(self.model_, encoded, direction)
 
     def _begin(self, rows: Rows, settings: Settings) -> tuple[PrototypeModel, Block]:
         given = None

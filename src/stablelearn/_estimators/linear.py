@@ -11,11 +11,12 @@ from stablelearn._batches.correction import margins_of
 from stablelearn._core.arrays import beside, cast, is_dask, namespace, on_device, reciprocal, to_host
 from stablelearn._core.blocks import Parts, Rows
 from stablelearn._core.parameters import check_number_or_auto
-from stablelearn._core.types import Array, Matrix, Table
+from stablelearn._core.types import Array, Matrix, Table, Vector
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._learners.standardized import StandardizedModel
-from stablelearn._tables.calendar import CYCLES, NO_CYCLE
+from stablelearn._tables.class_weights import ClassWeight, class_factors, class_totals
 from stablelearn._tables.design import GAP, VALUE
+from stablelearn._tables.training import TrainingSet
 
 Penalty = float | Literal["auto"]
 
@@ -24,6 +25,16 @@ class LinearClassifier(TableClassifier):
     """A logistic model of a table's design columns."""
 
     _keeps_device, _last_fitted = True, "coef_"
+    class_weight: ClassWeight
+
+    def _weighted_set(self, X: Table, y: Vector, sample_weight: Vector, groups: Vector) -> TrainingSet:
+        """`_training_set`, with `class_weight` in the rows' weights."""
+        training = self._training_set(X, y, sample_weight, groups=groups)
+        if self.class_weight is None:
+            return training
+        (totals,) = training.rows.sum(class_totals, len(self.classes_))
+        factors = class_factors(self.class_weight, self.classes_, totals)
+        return training._replace(rows=training.rows.reweighted(factors))
 
     def _elastic_net(self) -> list[float | None]:
         """The checked L1 and L2 penalties; None for "auto"."""
@@ -67,20 +78,7 @@ class LinearClassifier(TableClassifier):
     def coef_names_(self) -> list[str]:
         """What each column of `coef_` multiplies: `age`, `shop=north`, `day weekday=Monday` and so on."""
         check_is_fitted(self)
-        names = []
-        design = self.design_
-        for j, level, cycle in zip(
-            design.source.tolist(), design.level.tolist(), design.cycle.tolist(), strict=True
-        ):
-            name, levels = str(self.schema_.names[j]), self.schema_.levels(j)
-            if cycle != NO_CYCLE:
-                name += f" {CYCLES[cycle].name}={CYCLES[cycle].phases[level]}"
-            elif level == GAP:
-                name += " is missing"
-            elif level != VALUE or len(levels) == 2:
-                name += f"={levels[1 if level == VALUE else level]}"
-            names.append(name)
-        return names
+        return self.design_.feature_names(self.schema_)
 
     def _margins(self, encoded: Matrix) -> Array:
         design, xp = self.design_, namespace(encoded)
@@ -94,9 +92,13 @@ class LinearClassifier(TableClassifier):
     def _probabilities(self, encoded: Matrix) -> Array:
         return self.target_.loss.inverse_link(self._margins(encoded).T)
 
+    def _contributions(self, encoded: Matrix, direction: Array) -> Array:
+        coef = self.coef_ * reciprocal(self.design_.inverse_scale)
+        return self.design_.contributions(encoded, coef, direction[:, -len(coef) :])
+
     def _decisions(self, encoded: Matrix) -> Array:
-        if self.adaptation_ and self.adaptation_.correction:
-            scores = margins_of(to_host(self._adapted_probabilities(encoded)))
+        if self._is_corrected:
+            scores = margins_of(to_host(self._learner().predict(encoded)))
             return beside(scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores, encoded)
         margins = self._margins(encoded)
         return margins[:, 0] if margins.shape[1] == 1 else margins

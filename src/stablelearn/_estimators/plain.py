@@ -6,9 +6,10 @@ import lightgbm
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from stablelearn._core.arrays import sum_columns
 from stablelearn._core.parameters import draw_seed
 from stablelearn._core.threads import fork_safe_openmp, one_blas_thread
-from stablelearn._core.types import Matrix, Seed, Table, Vector
+from stablelearn._core.types import Array, Matrix, Seed, Table, Vector
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._learners.long_categories import indicator_counts, telling_categories
 from stablelearn._learners.trees import Trees, shared_settings
@@ -39,6 +40,9 @@ class PlainLogistic(TableClassifier):
 
     def _probabilities(self, encoded: Matrix) -> np.ndarray:
         return self.target_.loss.inverse_link((self.design_.margins(encoded, self.coef_) + self.intercept_).T)
+
+    def _contributions(self, encoded: Matrix, direction: Array) -> Array:
+        return self.design_.contributions(encoded, self.coef_, direction[:, -len(self.coef_) :])
 
 
 class PlainBoosting(TableClassifier):
@@ -91,3 +95,8 @@ class PlainBoosting(TableClassifier):
 
     def _probabilities(self, encoded: Matrix) -> np.ndarray:
         return self.target_.loss.inverse_link(self.booster_.margins(self._used_columns(encoded)).T)
+
+    def _contributions(self, encoded: Matrix, direction: Array) -> Array:
+        trees, used = self.booster_, np.flatnonzero(self.schema_.used)
+        values = trees.contributions(self._used_columns(encoded), direction[:, -trees.n_outputs :])
+        return sum_columns(values[:, : len(used)], used, encoded.shape[1])

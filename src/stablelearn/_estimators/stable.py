@@ -1,22 +1,27 @@
 """The default model: find each column's role, and hedge against the suspect ones."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from stablelearn._batches.correction import reweighted
+from stablelearn._batches.adapted import blind_to, corrected
 from stablelearn._batches.fitted import Fitted, Hedging
 from stablelearn._batches.redraw import averaging
 from stablelearn._batches.reference import Reference
+from stablelearn._core.arrays import reciprocal
 from stablelearn._core.parameters import check_number, draw_seed
-from stablelearn._core.types import Array, ColumnNames, Estimator, Matrix, Seed, Table, Vector
+from stablelearn._core.types import Array, ColumnNames, Estimator, Seed, Table, Vector
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._hedge.fit import fit_stable
-from stablelearn._tables.names import find_columns, split_environment
+from stablelearn._learners import Learner
+from stablelearn._learners.contributions import Mixture, Predict, reweighted, times_odds
+from stablelearn._tables.class_weights import ClassWeight, class_factors
+from stablelearn._tables.names import find_columns
+
+_NO_COLUMNS = np.zeros(0, dtype=int)
 
 
 class StableClassifier(TableClassifier):
@@ -35,6 +40,9 @@ class StableClassifier(TableClassifier):
     stable, unstable : list of column names, optional
         Columns known to be causes, and columns known to follow from the label or to be open to manipulation.
         They override the search and orient the other columns.
+    class_weight : mapping or "balanced", optional
+        Multiplies each class's predicted odds, as weighting its rows would. The roles do not depend on it,
+        and it can be changed after `fit`.
     random_state : int, default=0
         Seeds the validation folds, the trees and the graphs that are drawn.
 
@@ -69,24 +77,36 @@ class StableClassifier(TableClassifier):
         robustness: float = 0.5,
         stable: ColumnNames = None,
         unstable: ColumnNames = None,
+        class_weight: ClassWeight = None,
         random_state: Seed = 0,
     ) -> None:
         self.estimator = estimator
         self.robustness = robustness
         self.stable = stable
         self.unstable = unstable
+        self.class_weight = class_weight
         self.random_state = random_state
 
-    def fit(self, X: Table, y: Vector, sample_weight: Vector = None, environment: Vector = None) -> Self:
+    def fit(
+        self,
+        X: Table,
+        y: Vector,
+        sample_weight: Vector = None,
+        environment: Vector = None,
+        groups: Vector = None,
+    ) -> Self:
         """Fit to a raw table `X` and its labels `y`.
 
         `environment` gives each row's site or period, or names the column of `X` that does, which is then not
         used to predict. Links with the label that differ between environments, or vanish within them, are
         distrusted too.
+
+        Rows with the same value in `groups`, such as one person's, are never split between fitting and
+        validation, and count as less evidence. It and `sample_weight` may name a column too.
         """
         self._checked_robustness()
-        X, environment = split_environment(X, environment)
-        training = self._training_set(X, y, sample_weight, environment)
+        training = self._training_set(X, y, sample_weight, environment, groups)
+        class_factors(self.class_weight, self.classes_, np.ones(len(self.classes_)))
         found, self.roles_, self.hedge_ = fit_stable(
             training, self.estimator, self.stable, self.unstable, draw_seed(self.random_state)
         )
@@ -113,43 +133,67 @@ class StableClassifier(TableClassifier):
         `manipulated` names columns that were set from outside in these rows. They, and the effects that
         follow from them, are averaged out. A sure cause is kept: it still acts on the label.
         """
-        return self._map_probabilities(X, manipulated, lambda chances: chances)
+        learner, optional = self._without(manipulated)
+        return self._map_rows(X, learner.predict, optional)
 
     def predict(self, X: Table, manipulated: ColumnNames = None) -> np.ndarray:
         """Each row's most probable class. `manipulated` is as for `predict_proba`."""
-        return self._map_probabilities(X, manipulated, lambda chances: self.target_.decode(chances))
+        learner, optional = self._without(manipulated)
+        return self._map_rows(X, lambda encoded: self.target_.decode(learner.predict(encoded)), optional)
 
-    def _map_probabilities(
-        self, X: Table, manipulated: ColumnNames, finish: Callable[[Array], Array]
-    ) -> Array:
+    def explain(self, X: Table, label: Hashable = None, manipulated: ColumnNames = None) -> pd.DataFrame:
+        """How far each column moved each row's log odds of `label` from those of a typical row.
+
+        `label` is by default the second of two classes, or each row's prediction among more. A row adds up
+        to those log odds with `attrs["constant"]`, which is a dict by class where rows differ in their class.
+        `attrs["roles"]` has each column's role. `manipulated` is as for `predict_proba`.
+        """
+        learner, optional = self._without(manipulated)
+        contributions = self._explained(learner, X, label, optional)
+        contributions.attrs["roles"] = self.roles_["role"].to_dict()
+        return contributions
+
+    def _without(self, manipulated: ColumnNames) -> tuple[Learner, bool | Array]:
+        """The model as it predicts once some columns are manipulated, and the columns that it can spare."""
         check_is_fitted(self)
-        robustness, ignored = self._checked_robustness(), np.zeros(0, dtype=int)
-        if manipulated is not None:
-            ignored = self.reference_.spoiled_by(find_columns(self.schema_.names, manipulated))
-        predict = self._predictor(ignored, robustness)
-        optional = np.isin(np.arange(self.n_features_in_), ignored) if ignored.size else False
-        return self._map_rows(X, lambda encoded: finish(predict(encoded)), optional)
+        if manipulated is None:
+            return self._learner(), False
+        ignored = self.reference_.spoiled_by(find_columns(self.schema_.names, manipulated))
+        learner = reweighted(self._calibrated(ignored), self._class_factors())
+        return learner, np.isin(np.arange(self.n_features_in_), ignored)
 
-    def _predictor(self, ignored: Array, robustness: float) -> Callable[[Matrix], Array]:
+    def _learner(self) -> Learner:
+        return reweighted(self._calibrated(), self._class_factors())
+
+    def _calibrated(self, ignored: Array = _NO_COLUMNS) -> Learner:
+        robustness = self._checked_robustness()
         if (adapted := self.adaptation_) is None:
-            return averaging(self.hedge_, self.reference_, ignored, robustness)
-        holds, correction = adapted.requested in (None, robustness), adapted.correction
+            return self._mixture(ignored, robustness)
+        holds = adapted.requested in (None, robustness)
         if holds and adapted.robustness is not None:
             robustness = adapted.robustness
-        if holds and correction and not ignored.size:
-            return partial(correction.predict, partial(self.hedge_.predict, robustness=robustness))
-        # The correction was fitted for another robustness, or for fewer ignored columns.
-        predict = averaging(self.hedge_, self.reference_, np.union1d(ignored, adapted.ignored), robustness)
-        if (rate := adapted.rate) is None:
-            return predict
-        return lambda encoded: reweighted(predict(encoded), self.reference_.base_rate, rate)
+        if holds and adapted.correction and not ignored.size:
+            learner = corrected(self._mixture(ignored, robustness), adapted.correction)
+        else:
+            # The correction was fitted for another robustness, or for fewer ignored columns.
+            learner = self._mixture(np.union1d(ignored, adapted.ignored), robustness)
+            if adapted.rate is not None:
+                learner = reweighted(learner, adapted.rate * reciprocal(self.reference_.base_rate))
+        unread = np.union1d(ignored, np.flatnonzero(~self.hedge_.is_trusted & (robustness == 1)))
+        return corrected(learner, adapted.update and blind_to(adapted.update, unread))
 
-    def _probabilities(self, encoded: Matrix) -> np.ndarray:
-        return self.hedge_.predict(encoded, self._checked_robustness())
+    def _mixture(self, ignored: Array, robustness: float) -> Learner:
+        hedge, reference = self.hedge_, self.reference_
+
+        def build(wrap: Callable[[Learner], Learner]) -> Predict:
+            return averaging(hedge.wrapped(wrap), reference, ignored, robustness)
+
+        return Mixture(build, self.target_.loss, ignored, averaging(hedge, reference, ignored, robustness))
 
     def _predict_path(self, X: Table, levels: Sequence[float]) -> np.ndarray:
         """Unadapted probabilities at several levels of robustness, of shape (n_rows, n_levels, n_classes)."""
-        return self._map_rows(X, lambda encoded: np.stack(self.hedge_.predict_path(encoded, levels), axis=1))
+        path = self._map_rows(X, lambda encoded: np.stack(self.hedge_.predict_path(encoded, levels), axis=1))
+        return path if (factors := self._class_factors()) is None else times_odds(path, factors)
 
     def _expanded_width(self) -> int:
         return max(len(self.classes_), len(self.reference_.moments.mean))

@@ -14,6 +14,7 @@ from stablelearn._core.parameters import check_number
 from stablelearn._core.types import Table, Vector
 from stablelearn._estimators.linear import LinearClassifier, Penalty
 from stablelearn._learners.standardized import StandardizedModel, row_shares
+from stablelearn._tables.class_weights import ClassWeight
 
 
 class TwoStepClassifier(LinearClassifier):
@@ -30,6 +31,8 @@ class TwoStepClassifier(LinearClassifier):
         Keep at most this many source columns, the strongest first.
     l2_penalty, l1_penalty : float or "auto", default="auto"
         The elastic net of the second step, added to the mean loss, as in `CRLRClassifier`.
+    class_weight : mapping or "balanced", optional
+        Multiplies the weight of each class's rows.
     max_iter : int, default=1000
         The most iterations of each step.
     tol : float, default=1e-3
@@ -64,6 +67,7 @@ class TwoStepClassifier(LinearClassifier):
         max_features: int | None = None,
         l2_penalty: Penalty = "auto",
         l1_penalty: Penalty = "auto",
+        class_weight: ClassWeight = None,
         max_iter: int = 1000,
         tol: float = 1e-3,
     ) -> None:
@@ -71,10 +75,11 @@ class TwoStepClassifier(LinearClassifier):
         self.max_features = max_features
         self.l2_penalty = l2_penalty
         self.l1_penalty = l1_penalty
+        self.class_weight = class_weight
         self.max_iter = max_iter
         self.tol = tol
 
-    def fit(self, X: Table, y: Vector, sample_weight: Vector = None) -> Self:
+    def fit(self, X: Table, y: Vector, sample_weight: Vector = None, groups: Vector = None) -> Self:
         """Estimate the effects, select columns and fit the coefficients.
 
         Parameters
@@ -84,6 +89,8 @@ class TwoStepClassifier(LinearClassifier):
         y : array-like of shape (n_rows,)
         sample_weight : array-like of shape (n_rows,), optional
             A weight of 2 counts as the row twice.
+        groups : array-like of shape (n_rows,) or column name, optional
+            Rows with the same value, such as one person's, count as less evidence in the tests.
         """
         check_number("significance", self.significance, 0, 1)
         if self.max_features is not None:
@@ -91,12 +98,12 @@ class TwoStepClassifier(LinearClassifier):
         l1, l2 = self._elastic_net()
         check_stopping(self.max_iter, self.tol)
 
-        training = self._training_set(X, y, sample_weight)
+        training = self._weighted_set(X, y, sample_weight, groups)
         model, rows = StandardizedModel.of(training), training.rows
         parts, treated = self._treated_rows(model, rows, keep_rare=True, tol=self.tol)
         design, treatments = model.design, treated.treatments
         effects = estimate_effects(treated, self.max_iter, self.tol)
-        self.effects_ = self._select(effects, treatments.source)
+        self.effects_ = self._select(effects, treatments.source, training.design_effect())
 
         selected = self.effects_["selected"].to_numpy()[design.source]
         model = replace(model, design=replace(design, inverse_scale=design.inverse_scale * selected))
@@ -108,8 +115,8 @@ class TwoStepClassifier(LinearClassifier):
         warn_unless_converged(effects.converged and fitted, self.max_iter)
         return self
 
-    def _select(self, effects: Effects, source: np.ndarray) -> pd.DataFrame:
-        scores = abs(effects.effect) * reciprocal(effects.error)
+    def _select(self, effects: Effects, source: np.ndarray, design_effect: float) -> pd.DataFrame:
+        scores = abs(effects.effect) * reciprocal(effects.error * design_effect**0.5)
         tests = pd.DataFrame({"effect": abs(effects.effect).max(axis=0), "z": scores.max(axis=0)})
         by_column = tests.groupby(source)
         table = tests.loc[by_column["z"].idxmax()].set_axis(by_column.size().index)

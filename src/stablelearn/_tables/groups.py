@@ -25,8 +25,8 @@ def design_effect(sample: Block, groups: Array, sizes: Array, schema: Schema, ta
     """How many rows are worth one independent row, as evidence of the columns' links with the label.
 
     This is Kish's 1 + (m - 1) r, where m is the size of a row's group on average, and r is the correlation
-    within a group of the product of a feature and the label. `sample` and its `groups` give r, and the `sizes`
-    of all groups give m.
+    within a group of the product of a feature and the label. `sample` and its `groups` give r, and the
+    `sizes` of all groups give m.
     """
     design = Design.fit(sample, schema.n_levels, schema.used)
     varied = np.flatnonzero(design.inverse_scale > 0)

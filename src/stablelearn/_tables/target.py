@@ -74,9 +74,13 @@ class Target(ABC):
 
 @dataclass(frozen=True)
 class Classes(Target):
-    """Sorted `labels`, encoded by position. A prediction is each one's probability."""
+    """Sorted `labels`, encoded by position. A prediction is each one's probability.
+
+    `name` is that of the column that they came from, if it had one.
+    """
 
     labels: Array
+    name: str | None = None
 
     @classmethod
     def of(cls, labels: Array, counts: Array | None = None, declared: bool = False) -> Self:
@@ -106,7 +110,9 @@ class Classes(Target):
         return self.labels
 
     def encode(self, labels: Array) -> Array:
-        codes = pd.Index(self.labels).get_indexer(labels)
+        # Gaps turn booleans into floats or objects, which pandas would not match.
+        known = self.labels.astype(int) if self.labels.dtype == bool else self.labels
+        codes = pd.Index(known).get_indexer(_as_numbers(labels) if known is not self.labels else labels)
         if unknown := labels[codes < 0][:1].tolist():
             raise ValueError(f"The label {unknown[0]!r} is not one of the classes {self.labels.tolist()}.")
         return codes
@@ -130,6 +136,21 @@ class Classes(Target):
         brier = (np.einsum("ij,ij->i", predictions, predictions) - 2 * of_truth + 1) / 2
         return {"brier": brier, "error": predictions.argmax(axis=1) != y}
 
+    def expected_scores(self, predictions: Array, chances: Array) -> dict[str, float]:
+        """The scores of `predictions` if each row's label is drawn from its `chances`, of the same shape."""
+        brier = ((predictions - 2 * chances) * predictions).sum(axis=1) / 2 + 0.5
+        right = chances[np.arange(len(chances)), predictions.argmax(axis=1)]
+        scores = {"brier": float(brier.mean()), "accuracy": float(right.mean())}
+        if len(self.labels) == 2:
+            ranks = np.unique(predictions[:, 1], return_inverse=True)[1]
+            first, second = (np.bincount(ranks, column) for column in chances.T)
+            # A row is no pair with itself.
+            own = chances[:, 0] @ chances[:, 1]
+            pairs = first.sum() * second.sum() - own
+            in_order = second @ (first.cumsum() - first / 2) - own / 2
+            scores["auc"] = float(in_order / pairs) if pairs > 0 and len(chances) > 1 else np.nan
+        return scores
+
     def base_rate(self, y: Array, weight: Array) -> Array:
         return np.bincount(y, weight, len(self.labels)) / weight.sum()
 
@@ -143,6 +164,10 @@ class Classes(Target):
         sample.y[: len(lacking)] = lacking
         sample.weight[: len(lacking)] *= 1e-3
         return sample, at
+
+
+def _as_numbers(labels: Array) -> Array:
+    return np.asarray(pd.to_numeric(labels, errors="coerce"), dtype=float)
 
 
 def _refuse_a_quantity(values: Array, counts: Array) -> None:
@@ -183,6 +208,17 @@ def as_labels(y: Vector, first_row: int = 0) -> Array:
         row = first_row + missing[0] + 1
         raise ValueError(f"The label is missing (NaN) in row {row}. Fill it in or remove the row.")
     return y
+
+
+def known_labels(y: Vector) -> tuple[Array, Array]:
+    """The labels of a vector that may have gaps, and their positions in it."""
+    if isinstance(y, str):
+        as_labels(y)
+    # NumPy would spell a gap among text as "nan".
+    cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else to_host(y)
+    cells = column_or_1d(as_vector(cells) if isinstance(y, pd.Series | ExtensionArray) else cells, warn=True)
+    at = np.flatnonzero(~_is_missing(cells))
+    return cells[at], at
 
 
 def _is_missing(labels: Array) -> Array:

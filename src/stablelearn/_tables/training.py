@@ -58,7 +58,7 @@ class TrainingSet(NamedTuple):
         """How many rows are worth one independent row."""
         if (groups := self.sample_groups(DESIGN_ROWS)) is None:
             return 1.0
-        sizes = np.unique(self.groups, return_counts=True)[1]
+        sizes = pd.Series(self.groups).value_counts().to_numpy()
         return design_effect(self.rows.sample(DESIGN_ROWS), groups, sizes, self.schema, self.target)
 
     @property

@@ -130,7 +130,7 @@ def _read(archive: zipfile.ZipFile, path: object) -> Estimator:
     if isinstance(classifier := getattr(model, "classifier_", model), TableClassifier):
         # Each part has been checked alone. One prediction shows that they fit together.
         gaps = np.full((1, classifier.n_features_in_), np.nan)
-        classifier._probabilities(gaps).reshape(1, len(classifier.classes_))
+        classifier._learner().predict(gaps).reshape(1, len(classifier.classes_))
     return model
 
 

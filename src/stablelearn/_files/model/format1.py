@@ -133,8 +133,8 @@ def _reference_from_scales(old: Fields) -> Reference:
 
 def _adaptation(old: Fields) -> Record:
     """With no correction, the ignored columns are averaged over draws, as they were."""
-    new = dict.fromkeys(["rate", "requested_robustness", "correction"]) | {"actions": {}, "repairs": ()}
-    return _renamed("adaptation", share="robustness")(old | new)
+    unset = dict.fromkeys(["rate", "requested_robustness", "correction", "label_update"])
+    return _renamed("adaptation", share="robustness")(old | unset | {"actions": {}, "repairs": ()})
 
 
 def _estimator(part: str, **new_names: str) -> Callable[[Fields], Record]:
@@ -144,8 +144,10 @@ def _estimator(part: str, **new_names: str) -> Callable[[Fields], Record]:
 
     def convert(old: Fields) -> Record:
         fields = {name: value for name, value in old.items() if name not in derived and name[0] != "_"}
+        if part in ("stable_classifier", "crlr_classifier", "two_step_classifier"):
+            fields["class_weight"] = None
         if "classes_" in old:
-            fields["target"] = Record("classes", {"labels": old["classes_"]})
+            fields["target"] = Record("classes", {"labels": old["classes_"], "name": None})
             if "reference_" not in old:
                 fields |= {"reference": REFERENCE.store(_reference_from_scales(old)), "adaptation": None}
         return rename(fields)

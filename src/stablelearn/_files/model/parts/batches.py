@@ -91,5 +91,6 @@ ADAPTATION = Part(
         "robustness": Field("robustness", optional(NUMBER)),
         "requested_robustness": Field("requested", optional(NUMBER)),
         "correction": Field("correction", optional(one_of(CORRECTION))),
+        "label_update": Field("update", optional(one_of(CORRECTION))),
     },
 )

@@ -44,7 +44,7 @@ STABLE = Part(
     "_estimators.stable:StableClassifier",
     {
         "estimator": Field("estimator", optional(one_of())),
-        **_settings("robustness", "stable", "unstable", "random_state"),
+        **_settings("robustness", "stable", "unstable", "class_weight", "random_state"),
     },
     fitted={
         **_TABLE,
@@ -57,7 +57,7 @@ CRLR = Part(
     "_estimators.crlr:CRLRClassifier",
     {
         **_settings("balance_penalty", "weight_penalty", "l2_penalty", "l1_penalty", "sum_penalty"),
-        **_settings("keep_class_shares", "fit_intercept", "max_iter", "tol"),
+        **_settings("keep_class_shares", "fit_intercept", "class_weight", "max_iter", "tol"),
     },
     fitted={
         **_LINEAR,
@@ -72,7 +72,9 @@ TWO_STEP = Part(
     "two_step_classifier",
     "_estimators.two_step:TwoStepClassifier",
     {
-        **_settings("significance", "max_features", "l2_penalty", "l1_penalty", "max_iter", "tol"),
+        **_settings(
+            "significance", "max_features", "l2_penalty", "l1_penalty", "class_weight", "max_iter", "tol"
+        ),
     },
     fitted={
         **_LINEAR,

@@ -56,6 +56,7 @@ CLASSES = Part(
     "_tables.target:Classes",
     {
         "labels": Field("labels", labels("classes")),
+        "name": Field("name", optional(TEXT)),
     },
 )
 DESIGN = Part(

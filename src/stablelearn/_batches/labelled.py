@@ -1,0 +1,139 @@
+"""Correct an adapted model by a few new labels.
+
+The margins become `slope * margins + Z @ coef + intercept`. Explanations run from "nothing changed" through
+"only the level did" to "every link did". Each is a slope and a Gaussian prior on the rest, and they are
+averaged by their evidence, from Laplace's approximation. Few labels therefore move the model only as far as
+they can show that it is wrong, and nothing needs cross-validation.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from stablelearn._batches.adaptation import Adaptation
+from stablelearn._batches.correction import Correction, Regressions, margins_of
+from stablelearn._batches.fitted import Fitted
+from stablelearn._batches.reference import Reference
+from stablelearn._core.losses import Loss
+from stablelearn._core.types import Array, Matrix
+
+# Named limits on time: the labelled rows that are used, and the columns' coefficients that are fitted.
+MAX_LABELS, MAX_COEFFICIENTS = 10_000, 200
+UNCHANGED = 0.5
+# How much of the old margin is left, with the prior probability of each share.
+SLOPES = {1.25: 0.1, 1.0: 0.4, 0.8: 0.2, 0.6: 0.12, 0.4: 0.08, 0.2: 0.05, 0.0: 0.05}
+# The prior deviation that the columns' new effects add to a margin, all together; and that of a new level.
+LINK_SIZES, LEVEL_SIZE = (0.0, 0.5, 1.0, 2.0, 4.0), 1.0
+MAX_STEPS, TOLERANCE = 30, 0.01
+
+
+class Update(NamedTuple):
+    """A correction, the log probability of the labels, and the probability that they needed none."""
+
+    correction: Correction
+    evidence: float
+    unchanged: float
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """Labels `y`, their `margins` of shape (n_outputs, n_rows), and `features` that start with a constant."""
+
+    loss: Loss
+    margins: Array
+    features: Array
+    y: Array
+
+    def solve(self, slope: float, precision: Array, start: Array) -> tuple[Array, float]:
+        """The most probable coefficients of the first features, by Newton's method, and the evidence."""
+        X, ones = self.features[:, : len(precision)], np.ones(len(self.y))
+        prior = np.tile(precision, len(self.margins))
+
+        def evaluate(coef: Array) -> tuple[float, Array, Array]:
+            at = self.loss.derivatives(slope * self.margins + coef @ X.T, self.y)
+            value = at.losses.sum() + (coef**2 @ precision).sum() / 2
+            return value, (at.gradient @ X + coef * precision).ravel(), at.fitted
+
+        coef = start[:, : len(precision)]
+        value, gradient, fitted = evaluate(coef)
+        for _ in range(MAX_STEPS):
+            hessian = self.loss.hessian(X, fitted, ones) + np.diag(prior)
+            step = np.linalg.solve(hessian, gradient).reshape(coef.shape)
+            if gradient @ step.ravel() < TOLERANCE:
+                break
+            while (trial := evaluate(coef - step))[0] > value:
+                step /= 2
+            coef, (value, gradient, fitted) = coef - step, trial
+        evidence = (np.log(prior).sum() - np.linalg.slogdet(hessian)[1]) / 2 - value
+        return np.pad(coef, [(0, 0), (0, self.features.shape[1] - len(precision))]), float(evidence)
+
+    def explanations(self, shares: Array) -> Iterator[tuple[float, Array, float]]:
+        """Each one's slope, coefficients and log joint probability. `shares` divides the links' variance."""
+        coef = np.zeros((len(self.margins), self.features.shape[1]))
+        yield 1.0, coef, np.log(UNCHANGED) - self.loss.derivatives(self.margins, self.y).losses.sum()
+        sizes = LINK_SIZES if len(shares) else LINK_SIZES[:1]
+        for size in sizes:
+            precision = np.r_[LEVEL_SIZE**-2, 1 / (size**2 * shares) if size else []]
+            # Each sweep starts where the last one ended.
+            for slope, chance in list(SLOPES.items())[:: -1 if sizes.index(size) % 2 else 1]:
+                coef, evidence = self.solve(slope, precision, coef)
+                yield slope, coef, evidence + np.log((1 - UNCHANGED) * chance / len(sizes))
+
+
+def with_labels(
+    adapted: Adaptation, model: Fitted, predicted: Callable[[Adaptation], tuple[Matrix, Array]], y: Array
+) -> Adaptation:
+    """`adapted` with what the encoded labels `y` teach.
+
+    `predicted` gives their rows, encoded and repaired, and their predictions, under any adaptation.
+    """
+    if not len(y):
+        return replace(adapted, summary=f"{adapted.summary} No row has a label.")
+    update = fit_update(model.reference, model.target.loss, adapted.ignored, *predicted(adapted), y)
+    labels = f"{len(y):,} labels" if len(y) > 1 else "labels"
+    verdict = "agree with the model, and hardly move it" if update.unchanged > 0.5 else "correct the model"
+    return replace(adapted, update=update.correction, summary=f"{adapted.summary} The {labels} {verdict}.")
+
+
+def fit_update(
+    reference: Reference, loss: Loss, ignored: Array, encoded: Matrix, predictions: Array, y: Array
+) -> Update:
+    """From encoded rows, the adapted model's `predictions` of them, and their encoded labels."""
+    n_predicted = predictions.shape[1]
+    start = _identity(reference, ignored, MAX_COEFFICIENTS // loss.n_outputs, n_predicted)
+    Z, margins = start.features(encoded).astype(float), margins_of(predictions)
+    # Centred, so that a new link leaves the level as it is.
+    centre = Z.mean(axis=0)
+    problem = _Problem(loss, _as_outputs(margins, loss), np.c_[np.ones(len(y)), Z - centre], y)
+    shares = _variance_shares(start, Z)
+    slopes, coefs, joint = map(np.array, zip(*problem.explanations(shares), strict=True))
+    chances = softmax(joint)
+    coef = np.zeros((problem.features.shape[1], n_predicted))
+    coef[:, -loss.n_outputs :] = np.tensordot(chances, coefs, 1).T
+    correction = replace(
+        start, slope=start.slope * (chances @ slopes), coef=coef[1:], intercept=coef[0] - centre @ coef[1:]
+    )
+    return Update(correction, float(logsumexp(joint)), float(chances[0]))
+
+
+def _as_outputs(margins: Array, loss: Loss) -> Array:
+    """Margins of shape (n_rows, n_predicted) as the loss takes them, where a first class may be at zero."""
+    return (margins if margins.shape[1] == loss.n_outputs else margins[:, 1:] - margins[:, :1]).T
+
+
+def _identity(reference: Reference, ignored: Array, most_features: int, n_predicted: int) -> Correction:
+    """The correction that changes nothing, with the features of the columns most tied to the label."""
+    order = np.argsort(-reference.relevance, kind="stable")
+    order = order[~np.isin(reference.columns[order], ignored)]
+    widths = np.bincount(reference.scores.design.source, minlength=len(reference.columns))[order]
+    none, read = np.zeros((2, len(reference.columns)), dtype=bool)
+    read[order[widths.cumsum() <= most_features]] = True
+    return Regressions(reference, none, read, none).filling(none, n_predicted)
+
+
+def _variance_shares(start: Correction, Z: Array) -> Array:
+    """Each feature's prior variance, for columns that have a variance of 1 in all."""
+    return np.full(Z.shape[1], 1 / max(len(start.scores.columns), 1))
