@@ -85,8 +85,8 @@ def test_every_column_gets_the_same_shifts_and_its_role_weighs_them(lucas):
     assert kinds["Smoking"] == kinds["Coughing"]
     plausibility = lucas.plausibility.groupby(["kind", "column"]).first()
     for column in ("Smoking", "Coughing"):
-        assert plausibility["cut loose", column] == 1 - lucas.roles.loc[column, "cause"]
-        assert plausibility["reversed", column] == lucas.roles.loc[column, "effect"]
+        assert plausibility["cut loose", column] == lucas.roles.loc[column, "breaking"]
+        assert plausibility["reversed", column] == pytest.approx(lucas.roles.loc[column, "effect"], abs=0.02)
     assert plausibility["reversed", "Smoking"] < 0.2 < 0.8 < plausibility["reversed", "Coughing"]
 
 
@@ -163,11 +163,11 @@ def test_no_row_that_was_fitted_or_searched_is_scored(monkeypatch):
     X, y = independent_causes(300)
     searched = []
 
-    def discover_roles(X, y, **_):
+    def fit(model, X, y, environment, fit=StableClassifier.fit):
         searched.append(set(X["a"]))
-        return pd.DataFrame({"role": "undecided", "cause": 0.5, "effect": 0.2}, X.columns)
+        return fit(model, X, y, environment=environment)
 
-    monkeypatch.setattr("stablelearn._audit.run.discover_roles", discover_roles)
+    monkeypatch.setattr(StableClassifier, "fit", fit)
     monkeypatch.setattr(Spy, "fitted", [])
     result = audit(X, y, estimators=[Spy()], environment=np.arange(300) % 3)
     assert searched == Spy.fitted[:1]
@@ -178,7 +178,7 @@ def test_no_row_that_was_fitted_or_searched_is_scored(monkeypatch):
 
 def test_held_out_environments_are_kept_apart_and_decide_the_verdict():
     parts = [
-        datasets.make_label_selection(600, bias_rate=r, n_noise=0, random_state=i)
+        datasets.make_label_selection(600, bias_rate=r, n_noise=12, random_state=i)
         for i, r in enumerate((0.95, 0.85, 0.3))
     ]
     X = pd.concat([part.X.assign(site=site) for part, site in zip(parts, "ABC", strict=True)])
@@ -224,7 +224,7 @@ def test_setting_a_column_scores_as_the_public_shift_does():
     X, y, _ = datasets.make_lucas(400, random_state=0)
     sample, model = draw(X, y), PlainLogistic().fit(X, y)
     held = HeldRows(Panel({"m": model}, sample.target, np.full(2, 0.5)), X[sample.held], sample)
-    roles = pd.DataFrame({"cause": 0, "effect": 1}, X.columns)
+    roles = pd.DataFrame({"breaking": 1, "effect": 1}, X.columns)
     table = stress(held, [X.columns.get_loc("Coughing")], roles, np.random.default_rng(0)).table()
     chances = [model.predict_proba(shifts.set_column(X[sample.held], "Coughing", v))[:, 1] for v in (1, 0)]
     expected = [brier_score_loss(y[sample.held], chance) for chance in chances]

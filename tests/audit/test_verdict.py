@@ -13,6 +13,7 @@ from stablelearn._audit.evidence import Evidence, Trial
 from stablelearn._audit.verdict import judge
 
 PLAIN, STABLE, FULL, ADAPT = "logistic regression", "stable", "stable at robustness 1", "stable with adapt"
+NO_COLUMNS = pd.Series(dtype=float)
 
 
 def choice(models, is_expected=False, noise=0.0):
@@ -20,7 +21,9 @@ def choice(models, is_expected=False, noise=0.0):
     rows = models | {"base rate": (0.25, 0.25, 0.5)}
     scores = pd.DataFrame(rows, ["unshifted", "worst", "auc"]).T.assign(base_rate_at_worst=0.25)
     luck = noise * np.random.default_rng(0).normal(size=(300, len(scores)))
-    resampled = {k: pd.DataFrame(scores[k].to_numpy() + luck, columns=scores.index) for k in scores}
+    resampled = {
+        k: pd.DataFrame(scores[k].to_numpy() + luck * (k != "auc"), columns=scores.index) for k in scores
+    }
     candidates = {name: default_estimators(0)[name] for name in models}
     return Choice(Evidence(scores, resampled, 1000), candidates, is_expected)
 
@@ -50,21 +53,21 @@ def test_a_lead_that_may_be_luck_does_not_move_the_advice_from_the_default_model
 
 
 def test_nothing_is_paid_for_a_worst_case_that_the_base_rate_beats():
-    chosen, verdict = judge(choice({PLAIN: (0.1, 0.6, 0.9), STABLE: (0.12, 0.27, 0.9)}), None, [])
+    chosen, verdict = judge(choice({PLAIN: (0.1, 0.6, 0.9), STABLE: (0.12, 0.27, 0.9)}), None, [], NO_COLUMNS)
     assert chosen == PLAIN
     assert "not safe" in verdict and "0.250" in verdict and "No model here is" in verdict
 
 
 def test_auc_is_given_up_only_for_a_shift_that_is_expected():
     models = {PLAIN: (0.1, 0.4, 0.9), STABLE: (0.1, 0.24, 0.9), FULL: (0.13, 0.13, 0.85)}
-    chosen, verdict = judge(choice(models), None, [])
-    assert chosen == STABLE and "gives up 0.050 of AUC" in verdict
+    chosen, verdict = judge(choice(models), None, [], NO_COLUMNS)
+    assert chosen == STABLE and "may give up 0.050 of AUC" in verdict
     assert choice(models, is_expected=True).best() == FULL
 
 
 def test_advice_to_adapt_names_a_model_for_single_rows():
     models = {PLAIN: (0.1, 0.4, 0.9), STABLE: (0.11, 0.2, 0.9), ADAPT: (0.1, 0.13, 0.9)}
-    chosen, verdict = judge(choice(models), None, [])
+    chosen, verdict = judge(choice(models), None, [], NO_COLUMNS)
     assert chosen == ADAPT and "for single rows, use the stable model, at 0.110 and 0.200" in verdict
 
 

@@ -14,13 +14,13 @@ from stablelearn._estimators.plain import PlainBoosting, PlainLogistic
 from stablelearn._estimators.stable import StableClassifier
 
 Candidates = dict[str, Estimator]
-ORDINARY_STABLE = "stable at robustness 0"
+STABLE, ORDINARY_STABLE = "stable", "stable at robustness 0"
 # How the command line makes each default model. It has neither of the two plain ones.
 COMMANDS = {
     "CRLR": '"stablelearn fit --method crlr"',
     "Causal-RLVQ": '"stablelearn fit --method crlvq"',
     ORDINARY_STABLE: '"stablelearn fit --robustness 0"',
-    "stable": '"stablelearn fit"',
+    STABLE: '"stablelearn fit"',
     "stable at robustness 1": '"stablelearn fit --robustness 1"',
     "stable with adapt": '"stablelearn fit", then "stablelearn predict --adapt"',
 }
@@ -36,7 +36,7 @@ def default_estimators(seed: int, stable: ColumnNames = None, unstable: ColumnNa
         "CRLR": CRLRClassifier(),
         "Causal-RLVQ": CRLVQClassifier(random_state=seed),
         ORDINARY_STABLE: variant(robustness=0),
-        "stable": variant(),
+        STABLE: variant(),
         "stable at robustness 1": variant(robustness=1),
         "stable with adapt": variant(AdaptingClassifier),
     }

@@ -17,8 +17,8 @@ def fragility(audit: AuditTables) -> str:
         return f"No column's loss costs {ordinary} more than {max(harm.max(), 0):.3f}."
     beside = "" if audit.recommended == audit.ordinary else f" For the recommended model it {_price(own)}."
     return (
-        f"Losing {listing([column])} costs {ordinary} most: {harm.max():.3f}.{beside} That cannot happen to "
-        f"a cause, and the roles give {audit.roles['cause'][column]:.0%} to this column being one."
+        f"Losing {listing([column])} costs {ordinary} most: {harm.max():.3f}.{beside} The roles give "
+        f"{audit.roles['breaking'][column]:.0%} to its link being one that can break."
     )
 
 

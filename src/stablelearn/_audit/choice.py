@@ -9,8 +9,8 @@ from stablelearn._audit.candidates import Candidates, default_model, is_ordinary
 from stablelearn._audit.evidence import Evidence, worthwhile
 from stablelearn._audit.scoring import interval
 
-# A simulated shift may never come, so it cannot justify giving up more AUC than this today.
-MAX_AUC_PRICE = 0.01
+# A simulated shift may never come, so it cannot justify the risk of giving up more AUC than this today.
+MAX_AUC_PRICE = 0.015
 # With fewer independent rows, bootstrap intervals are too narrow to choose among models by.
 MIN_GROUPS = 30
 
@@ -42,11 +42,10 @@ class Choice:
         """The advice where the evidence cannot tell the models apart."""
         return default_model(self.candidates) or self.ordinary
 
-    def auc_price(self, model: str) -> float:
-        return self.scores.loc[self.reference, "auc"] - self.scores.loc[model, "auc"]
-
     def is_too_dear(self, model: str) -> bool:
-        return not self.is_expected and self.auc_price(model) > MAX_AUC_PRICE
+        return (
+            not self.is_expected and self.evidence.most_excess("auc", self.reference, model) > MAX_AUC_PRICE
+        )
 
     def loses_to_base_rate(self, model: str) -> bool:
         return self.scores.loc[model, "worst"] > self.scores.loc[model, "base_rate_at_worst"]

@@ -42,7 +42,7 @@ class Trial:
 class Evidence:
     """`scores` has a row for each model, and rests on `n_groups` independent groups of rows.
 
-    `resampled` has, for each summary, a row for each resample and a column for each model.
+    `resampled` has, for each figure, a row for each resample and a column for each model.
     """
 
     scores: pd.DataFrame
@@ -86,14 +86,12 @@ class Evidence:
         resampled = {name: frame[models] for name, frame in self.resampled.items()}
         return replace(self, scores=self.scores.loc[models], resampled=resampled)
 
-    def joined(self, figures: pd.DataFrame) -> Self:
-        """With more columns of scores."""
-        return replace(self, scores=self.scores.join(figures))
+    def most_excess(self, figure: str, model: str, other: str) -> float:
+        """The upper end of the interval of one model's figure less the other's."""
+        return interval((self.resampled[figure][model] - self.resampled[figure][other]).to_numpy())[1]
 
-    def is_surely_lower(self, summary: str, model: str, other: str) -> bool:
-        """Whether the whole interval of the difference favours `model`."""
-        resampled = self.resampled[summary]
-        return bool(interval((resampled[model] - resampled[other]).to_numpy())[1] < 0)
+    def is_surely_lower(self, figure: str, model: str, other: str) -> bool:
+        return bool(self.most_excess(figure, model, other) < 0)
 
 
 def _summaries(scores: Array, possible: Array) -> dict[str, Array]:

@@ -48,9 +48,10 @@ class Audit(AuditTables):
         The rise in each model's score when each influential column is cut loose, in order of the `ordinary`
         model's rise times its plausibility.
     fragile : list
-        The columns that are less likely causes than not, and whose loss clearly hurts the `ordinary` model.
+        The columns with a ``breaking`` of 0.5 or more whose loss clearly hurts the `ordinary` model.
     roles : pandas.DataFrame
-        As from `discover_roles`, on the fitted rows.
+        As from `discover_roles`, on the fitted rows. ``breaking`` is the probability that a column's link
+        with the label can break.
     trade_off : pandas.DataFrame or None
         `StableClassifier`'s what-if scores by ``robustness``.
     bias_curve : pandas.DataFrame or None

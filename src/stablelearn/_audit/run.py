@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from stablelearn._audit.candidates import adapts, default_estimators, named_estimators
+from stablelearn._audit.candidates import STABLE, adapts, default_estimators, named_estimators
 from stablelearn._audit.choice import Choice
 from stablelearn._audit.environments import (
     environment_folds,
@@ -32,7 +32,7 @@ from stablelearn._core.rearrange import take_columns, take_rows
 from stablelearn._core.types import Array, ColumnNames, Estimator, Seed, Table, Vector
 from stablelearn._estimators.crlr import CRLRClassifier
 from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
-from stablelearn._roles import discover_roles
+from stablelearn._estimators.stable import StableClassifier
 from stablelearn._tables.names import find_columns
 
 PROBE_ROWS, RELEVANCE_ROWS, MAX_STRESSED = 300, 5_000, 24
@@ -95,9 +95,8 @@ def audit(
     """
     rng = np.random.default_rng(random_state)
     seed, is_default = int(rng.integers(2**31)), estimators is None
-    candidates = (
-        default_estimators(seed, stable, unstable) if estimators is None else named_estimators(estimators)
-    )
+    defaults = default_estimators(seed, stable, unstable)
+    candidates = defaults if estimators is None else named_estimators(estimators)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", StableLearnWarning)
         sample = Sample.draw(
@@ -110,15 +109,15 @@ def audit(
         folds = [] if environment is None else environment_folds(sample)
         table = sample.typed() if is_default else sample.X
         panel = Panel.fit(candidates, table, sample, seen := rng.permutation(np.flatnonzero(~sample.held)))
-        roles = panel.models["stable"].roles_ if is_default else _roles(sample, seen, stable, unstable, seed)
+        ours = panel if is_default else Panel.fit({STABLE: defaults[STABLE]}, table, sample, seen)
+        roles = _roles(ours.models[STABLE])
         places = environment_trials(candidates, table, sample, folds, rng)
         held, influential = _held_rows(panel, table, sample, is_default, rng)
         outcome = stress(held, influential[:MAX_STRESSED], roles, rng)
 
         names, everything = panel.names, outcome.evidence(seed)
-        figures, calibration = held.ranking_and_calibration(names, seed)
         has_suspects = find_columns(sample.schema.names, unstable).size > 0
-        what_if = Choice(everything.of(names).joined(figures), candidates, is_expected=has_suspects)
+        what_if = Choice(held.with_figures(everything.of(names), seed), candidates, is_expected=has_suspects)
         fragility, fragile = outcome.fragility(what_if.ordinary, seed)
         bias_column = _bias_column(fragility[what_if.ordinary], roles, outcome.links)
         bias_curve = None if bias_column is None else outcome.bias_curve(bias_column)[names]
@@ -129,8 +128,9 @@ def audit(
     real = None
     if places:
         unshifted = replace(held.unshifted, losses=held.unshifted.losses[held.panel.names.get_indexer(names)])
-        real = Choice(real_evidence(names, unshifted, places, sample, seed).joined(figures), candidates, True)
-    recommended, verdict = judge(what_if, real, fragile)
+        evidence = real_evidence(names, unshifted, places, sample, seed)
+        real = Choice(held.with_figures(evidence, seed), candidates, is_expected=True)
+    recommended, verdict = judge(what_if, real, fragile, roles["breaking"][fragility.index])
     if is_default:
         given = {"--environment": environment, "--stable": stable, "--unstable": unstable}
         options = [option for option, value in given.items() if value is not None]
@@ -148,12 +148,12 @@ def audit(
         scores=what_if.scores,
         shifts=outcome.table()[names],
         plausibility=outcome.plausibility(),
-        calibration=calibration,
+        calibration=pd.concat({name: held.reliabilities[name] for name in names}, names=["model"]),
         environment_scores=real.scores if real else None,
         environments=environment_table(names, places) if real else None,
         fragility=fragility[names.drop(BASE_RATE)],
         fragile=fragile,
-        roles=roles[sample.schema.used].rename_axis("column"),
+        roles=roles[sample.schema.used],
         trade_off=trade_off.set_axis(ROBUSTNESS) if len(trade_off) else None,
         bias_curve=bias_curve,
         bias_column=bias_column,
@@ -180,13 +180,9 @@ def _held_rows(
     return held, influential_columns(fixed, probe, used, held.unshifted.score[-1], rng)
 
 
-def _roles(
-    sample: Sample, rows: Array, stable: ColumnNames, unstable: ColumnNames, seed: int
-) -> pd.DataFrame:
-    X, y = take_rows(sample.X, rows), sample.labels[rows]
-    return discover_roles(
-        X, y, stable=stable, unstable=unstable, random_state=seed, **sample.fit_arguments(rows)
-    )
+def _roles(model: StableClassifier) -> pd.DataFrame:
+    """The role table, with each column's probability of having a link that can break."""
+    return model.roles_.assign(breaking=model.hedge_.breaking.round(2)).rename_axis("column")
 
 
 def _bias_column(harm: pd.Series, roles: pd.DataFrame, among: Mapping) -> Hashable | None:

@@ -13,8 +13,9 @@ from stablelearn._audit.subjects import Subjects, find_subjects
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.rearrange import take_rows
 from stablelearn._core.types import Array, Matrix, Table, Vector
+from stablelearn._tables.groups import group_codes
 from stablelearn._tables.inputs import as_table, check_weights
-from stablelearn._tables.names import split_environment
+from stablelearn._tables.names import split_columns
 from stablelearn._tables.repeats import copy_groups
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.splits import hold_out
@@ -42,6 +43,7 @@ class Sample:
     weight: Array
     environment: Array | None
     groups: Array
+    are_groups_named: bool
     held: Array
     subjects: Subjects | None
     n_copies: int
@@ -59,7 +61,7 @@ class Sample:
         groups: Vector = None,
         environment: Vector = None,
     ) -> Self:
-        X, (sample_weight, groups, environment) = _split_columns(
+        X, (sample_weight, groups, environment) = split_columns(
             as_table(X), sample_weight=sample_weight, groups=groups, environment=environment
         )
         labels = as_labels(y)
@@ -83,29 +85,30 @@ class Sample:
         encoded, y = rows.whole.X, rows.whole.y
         copies = copy_groups(encoded, y, schema.used)
         subjects = find_subjects(encoded, y, schema, target, copies) if groups is None else None
-        groups = _joined(len(y), copies, groups if subjects is None else subjects.codes)
-        held = hold_out(target.strata(y), min(HELD_SHARE, MAX_HELD_ROWS / len(y)), rng, groups)
-        held &= 2 * np.bincount(groups)[groups] <= len(y)  # a group of most of the rows is for fitting
+        joined = _joined(len(y), copies, groups if subjects is None else subjects.codes)
+        held = hold_out(target.strata(y), min(HELD_SHARE, MAX_HELD_ROWS / len(y)), rng, joined)
+        # A group of most of the rows is needed for fitting.
+        held &= 2 * np.bincount(joined)[joined] <= len(y)
         if not held.any() or np.ptp(y[~held]) == 0:
             raise ValueError(
                 "Too few separate rows or groups of each class are left to hold some out. Is the target an "
                 "id or a measurement?"
             )
-        n_copies = 0 if copies is None else len(y) - len(np.unique(copies))
         return cls(
-            X,
-            encoded,
-            schema,
-            target,
-            labels,
-            y,
-            weight,
-            environment,
-            groups,
-            held,
-            subjects,
-            n_copies,
-            n_given,
+            X=X,
+            encoded=encoded,
+            schema=schema,
+            target=target,
+            labels=labels,
+            y=y,
+            weight=weight,
+            environment=environment,
+            groups=joined,
+            are_groups_named=groups is not None,
+            held=held,
+            subjects=subjects,
+            n_copies=0 if copies is None else len(y) - len(np.unique(copies)),
+            n_given=n_given,
         )
 
     @property
@@ -113,10 +116,12 @@ class Sample:
         return bool((self.weight != 1).any())
 
     def fit_arguments(self, rows: Array) -> dict[str, Array]:
-        """What a fit on some rows can be told beside their labels."""
+        """What a fit on some rows can be told beside their labels: only what the user can tell it too."""
         arguments = {"sample_weight": self.weight[rows]} if self.is_weighted else {}
         if self.environment is not None and pd.Series(self.environment[rows]).nunique() > 1:
             arguments["environment"] = self.environment[rows]
+        if self.are_groups_named:
+            arguments["groups"] = self.groups[rows]
         return arguments
 
     def column(self, position: int) -> Array:
@@ -129,22 +134,12 @@ class Sample:
         return self.schema.decode(self.encoded)
 
 
-def _split_columns(X: Table, **vectors: Vector) -> tuple[Table, list[Vector]]:
-    """The features, and some values by row, each of which may be given as the name of a frame's column."""
-    parts = [split_environment(X, vector, role) for role, vector in vectors.items()]
-    if all(features is X for features, _ in parts):
-        return X, list(vectors.values())
-    names = [name for name in X.columns if all(name in features.columns for features, _ in parts)]
-    return X[names], [cells for _, cells in parts]
-
-
 def _joined(n_rows: int, *groupings: Array | None) -> Array:
     """Group codes that join two rows if any of the groupings does. A gap joins none."""
     rows, links = np.arange(n_rows), sparse.eye_array(n_rows, format="csr")
     for grouping in groupings:
         if grouping is not None:
-            codes = pd.factorize(grouping)[0]
-            _, first, members = np.unique(codes, return_index=True, return_inverse=True)
-            leaders = np.where(codes < 0, rows, first[members])
+            codes = group_codes(grouping)
+            leaders = np.unique(codes, return_index=True)[1][codes]
             links += sparse.csr_array((np.ones(n_rows), (rows, leaders)), shape=links.shape)
     return connected_components(links, directed=False)[1]

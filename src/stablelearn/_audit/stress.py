@@ -16,10 +16,11 @@ from stablelearn.shifts import agreement_weights, upper_half
 CUT, TOGETHER, REVERSED, SET = "cut loose", "cut together", "reversed", "set"
 MOVED, SELECTED, MISSING = "moved", "selected", "missing"
 KINDS = {
-    CUT: "The column's values are shuffled among the rows, and the labels stay. That can happen only if the "
-    "column does not cause the label, so its plausibility is the probability of that.",
-    TOGETHER: "The columns that are more likely effects than not are all cut loose at once. Its plausibility "
-    "is that of the least sure of them.",
+    CUT: "The column's values are shuffled among the rows, and the labels stay. Its plausibility is the "
+    "probability that the column's link can break: that it follows from the label, stands in for other "
+    "columns, or differs between environments. A cause's cannot, since changing a cause changes the label.",
+    TOGETHER: "The columns whose links more likely can break than not are all cut loose at once. Its "
+    "plausibility is that of the least sure of them.",
     REVERSED: "Each row takes the column's value from a row of another class, so the link points the other "
     "way. Its plausibility is the probability that the column is an effect.",
     SET: "Every row gets one common value, from the half that goes with the label (high) or the other half "
@@ -102,7 +103,7 @@ def shuffled(weight: Array, rng: np.random.Generator) -> Array:
 
 def cut(column: Hashable, role: pd.Series, weight: Array, rng: np.random.Generator) -> Shift:
     """`role` is the column's row of the role table."""
-    return Shift(CUT, column, "", 1 - role["cause"], donors=shuffled(weight, rng))
+    return Shift(CUT, column, "", role["breaking"], donors=shuffled(weight, rng))
 
 
 def further_shifts(
@@ -111,11 +112,17 @@ def further_shifts(
     """A column's shifts beside its cut. Every column gets the same; its role only weighs them."""
     if link.is_favoured.any() and not link.is_favoured.all():
         rest, favoured = (shuffled(link.weight * side, rng) for side in (~link.is_favoured, link.is_favoured))
-        yield Shift(REVERSED, column, "", role["effect"], donors=np.where(link.is_favoured, rest, favoured))
+        yield Shift(
+            REVERSED,
+            column,
+            "",
+            min(role["effect"], role["breaking"]),
+            donors=np.where(link.is_favoured, rest, favoured),
+        )
     for name, half in (("high", link.is_high), ("low", ~link.is_high)):
         if half.any():
             typical = np.argmax(link.bins == np.bincount(link.bins[half], link.weight[half]).argmax())
-            yield Shift(SET, column, name, 1 - role["cause"], donors=np.full(len(half), typical))
+            yield Shift(SET, column, name, role["breaking"], donors=np.full(len(half), typical))
             yield Shift(MOVED, column, name, 1, factors=np.where(half, MOVE_FACTOR, 1.0))
     for rate in SELECTION_RATES:
         if effective_size(link.weight * link.factors(rate)) >= MIN_EFFECTIVE_ROWS:

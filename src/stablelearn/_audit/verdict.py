@@ -12,8 +12,13 @@ from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._core.output import listing
 
 
-def judge(what_if: Choice, real: Choice | None, fragile: Sequence[Hashable]) -> tuple[str, str]:
-    """The model to use, and the verdict. Real evidence decides where there is any."""
+def judge(
+    what_if: Choice, real: Choice | None, fragile: Sequence[Hashable], breaking: pd.Series
+) -> tuple[str, str]:
+    """The model to use, and the verdict. Real evidence decides where there is any.
+
+    `breaking` has each shifted column's probability of breaking, in order of expected harm.
+    """
     choice = real or what_if
     chosen, today = choice.best(), choice.scores["unshifted"]
     if choice.evidence.n_groups < MIN_GROUPS:
@@ -37,6 +42,11 @@ def judge(what_if: Choice, real: Choice | None, fragile: Sequence[Hashable]) -> 
     if fragile:
         verb = "is fragile: it may lose its" if len(fragile) == 1 else "are fragile: they may lose their"
         sentences.append(f"{listing(fragile, 3)} {verb} link with the label.")
+    elif len(breaking) and not real and _protects(chosen, choice.ordinary, choice):
+        sentences.append(
+            f"The main risk is {listing(breaking.index[:1])}: the roles give {breaking.iloc[0]:.0%} to its "
+            "link with the label being one that can break."
+        )
     return chosen, " ".join(sentences)
 
 
@@ -75,8 +85,9 @@ def _alternatives(chosen: str, choice: Choice) -> Iterator[str]:
     safest = worst[list(choice.candidates)].idxmin()
     if _protects(safest, chosen, choice) and not choice.loses_to_base_rate(safest):
         price = today[safest] - today[chosen]
+        auc_price = choice.evidence.most_excess("auc", choice.reference, safest)
         reason = (
-            f"gives up {choice.auc_price(safest):.3f} of AUC today, so use it only if you expect such a shift"
+            f"may give up {auc_price:.3f} of AUC today, so use it only if you expect such a shift"
             if choice.is_too_dear(safest)
             else f"costs {price:.3f} today"
             if price >= worthwhile(choice.scores) / 2

@@ -52,24 +52,30 @@ class HeldRows:
     def weight(self) -> Array:
         return self.sample.weight[self.sample.held]
 
-    def ranking_and_calibration(self, models: pd.Index, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """With no shift: each model's AUC and calibration error, and its reliability table."""
-        truth, predictions = (
-            self.sample.target.expand(self.y),
-            dict(zip(self.panel.names, self.predictions, strict=True)),
+    @cached_property
+    def reliabilities(self) -> dict[Hashable, pd.DataFrame]:
+        truth = self.sample.target.expand(self.y)
+        pairs = zip(self.panel.names, self.predictions, strict=True)
+        return {name: reliability(predictions, truth, self.weight) for name, predictions in pairs}
+
+    def with_figures(self, evidence: Evidence, seed: int) -> Evidence:
+        """Some models' evidence, and their AUC and calibration error with no shift."""
+        models, truth, bins = evidence.scores.index, self.sample.target.expand(self.y), self.reliabilities
+        at = self.panel.names.get_indexer(models)
+        aucs = np.array([row_aucs(self.predictions[i], truth, self.weight) for i in at])
+        resampled = Bootstrap.of(self.sample.groups[self.sample.held], seed).means(aucs, self.weight)
+        low, high = interval(resampled).clip(0, 1)
+        scores = evidence.scores.assign(
+            auc=np.average(aucs, axis=1, weights=self.weight),
+            auc_low=low,
+            auc_high=high,
+            calibration_error=[calibration_error(bins[name]) for name in models],
         )
-        aucs = np.array([row_aucs(predictions[name], truth, self.weight) for name in models])
-        low, high = interval(
-            Bootstrap.of(self.sample.groups[self.sample.held], seed).means(aucs, self.weight)
+        return replace(
+            evidence,
+            scores=scores,
+            resampled=evidence.resampled | {"auc": pd.DataFrame(resampled, columns=models)},
         )
-        bins = {name: reliability(predictions[name], truth, self.weight) for name in models}
-        figures = {
-            "auc": np.average(aucs, axis=1, weights=self.weight),
-            "auc_low": low.clip(0, 1),
-            "auc_high": high.clip(0, 1),
-            "calibration_error": list(map(calibration_error, bins.values())),
-        }
-        return pd.DataFrame(figures, models), pd.concat(bins, names=["model"])
 
     def under(self, shift: Shift, position: int) -> Trial:
         if shift.factors is not None:
@@ -122,12 +128,12 @@ def stress(
         by_column[j] += [(shift, held.under(shift, j)) for shift in shifts]
     trials = [pair for pairs in by_column.values() for pair in pairs]
 
-    effects = [j for j in positions if roles["effect"].iloc[j] >= LIKELY]
-    if 1 < len(effects) < len(positions):
+    suspects = [j for j in positions if roles["breaking"].iloc[j] >= LIKELY]
+    if 1 < len(suspects) < len(positions):
         X = held.X
-        for j in effects:
+        for j in suspects:
             X = borrow(X, [j], shuffled(held.weight, rng))
-        together = Shift(TOGETHER, f"{len(effects)} columns", "", roles["effect"].iloc[effects].min())
+        together = Shift(TOGETHER, f"{len(suspects)} columns", "", roles["breaking"].iloc[suspects].min())
         trials.append((together, held.rewritten(X)))
     return Outcome(held, trials, {names[j]: link for j, link in links.items()})
 
