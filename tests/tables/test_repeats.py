@@ -36,6 +36,8 @@ def test_rows_that_are_equal_by_chance_or_by_their_shop_are_not_copies():
     flags, labels, _ = datasets.make_lucas(5000, random_state=0)
     assert groups_of(flags.to_numpy(float), labels) is None
     assert groups_of(flags.to_numpy(float), flags["Smoking"]) is None
+    selected, labels, _ = datasets.make_label_selection(5000, bias_rate=0.85, n_noise=0, random_state=1)
+    assert groups_of(selected.to_numpy(float), labels) is None
     shop = rng.integers(200, size=3000)
     assert groups_of(rng.normal(size=(200, 4))[shop], shop % 2 + rng.logistic(size=3000) > 0.5) is None
     assert groups_of(shop[:, None].astype(float), shop % 2) is None

@@ -1,5 +1,7 @@
 """Find the rows that are copies of other rows."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -11,6 +13,8 @@ from stablelearn._core.types import Array, Matrix
 
 # A pattern of cells is suspect if it repeats this many times more than independent columns would make it.
 EXCESS_OVER_CHANCE = 2
+# Picking patterns by that rule doubles their excess by itself, so it must be twice that of their neighbours.
+EXCESS_OVER_NEIGHBOURS = 2 * EXCESS_OVER_CHANCE
 # Copies disagree in their label under these shares as often as any two rows do, and as neighbours do.
 SHARE_OF_ANY_ROWS, SHARE_OF_NEIGHBOURS = 0.1, 0.5
 # Among neighbours, a merger that would leave fewer rows than these allow has found common patterns.
@@ -97,7 +101,9 @@ def _excess_repeats(X: Matrix, rows: Array, pattern: Array, y: Array) -> Array:
         return alone
     cells = _fullest_columns(X, rows[np.unique(pattern, return_index=True)[1]])
     shares = np.column_stack([_cell_shares(column, counts) for column in cells.T])
-    suspect = (counts - 1 > EXCESS_OVER_CHANCE * len(y) * shares.prod(axis=1))[pattern]
+    expected = len(y) * shares.prod(axis=1)
+    is_excess = counts - 1 > EXCESS_OVER_CHANCE * expected
+    suspect = is_excess[pattern]
     if not suspect.any():
         return alone
     labelled = _pairs(pattern, y)
@@ -105,28 +111,56 @@ def _excess_repeats(X: Matrix, rows: Array, pattern: Array, y: Array) -> Array:
     disagreement = np.mean((n_equal - n_agreeing)[suspect] / (n_equal - 1)[suspect])
     groups = pd.factorize(np.where(suspect, labelled, -1 - alone))[0]
 
-    salts, hashes, has_neighbour = _salts(cells.shape[1]), row_hashes(cells), np.zeros(len(y), dtype=bool)
-    by_column, support = [], []
-    # Without its id, any row is like many others, so a cell that few rows have is not varied.
-    for j in np.flatnonzero((shares[pattern[suspect]] >= COMMON_CELL).any(axis=0)):
-        rest = pd.factorize(hashes - _cell_hashes(cells[:, j], salts[j]))[0]
-        n_near = (np.bincount(rest, counts)[rest] - counts) * (shares[:, j] >= COMMON_CELL)
-        if (near := suspect & (n_near > 0)[pattern]).any():
-            alike = _pairs(rest[pattern], y)
-            by_column.append(
-                1 - np.mean((np.bincount(alike)[alike] - n_agreeing)[near] / n_near[pattern[near]])
-            )
-            support.append(near.sum())
-            has_neighbour |= near
-    if has_neighbour[suspect].mean() <= 0.5:
+    near = _Neighbours.of(cells, shares, pattern, y, is_excess)
+    if near.share_of_rows <= 0.5:
         class_shares = np.bincount(y) / len(y)
         are_copies = disagreement <= SHARE_OF_ANY_ROWS * (1 - class_shares @ class_shares)
     else:
-        # The median column, since the few that decide the label make any neighbours disagree.
-        of_neighbours = np.quantile(by_column, 0.5, weights=support, method="inverted_cdf")
         leaves_rows = effective_size(np.bincount(groups)) >= max(len(y) / MOST_COPIES, LEAST_DISTINCT_ROWS)
-        are_copies = leaves_rows and disagreement < SHARE_OF_NEIGHBOURS * of_neighbours
+        # Where columns depend on each other, the neighbours of a common pattern are common too.
+        excess = (counts - 1)[is_excess].sum() / expected[is_excess].sum()
+        stands_out = excess > EXCESS_OVER_NEIGHBOURS * near.excess
+        are_copies = leaves_rows and stands_out and disagreement < SHARE_OF_NEIGHBOURS * near.disagreement
     return groups if are_copies else alone
+
+
+class _Neighbours(NamedTuple):
+    """The rows that differ from some chosen patterns in one cell.
+
+    `share_of_rows` of the chosen rows have any. They are `excess` times as many as independent columns would
+    give, and `disagreement` is how often their label differs from the chosen row's.
+    """
+
+    share_of_rows: float
+    excess: float
+    disagreement: float
+
+    @classmethod
+    def of(cls, cells: Array, shares: Array, pattern: Array, y: Array, chosen: Array) -> Self:
+        """`cells` and their `shares` have the shape (n_patterns, n_columns); `pattern` and `y` go by row."""
+        counts, expected, labelled = np.bincount(pattern), len(y) * shares.prod(axis=1), _pairs(pattern, y)
+        salts, hashes, has_any = _salts(cells.shape[1]), row_hashes(cells), np.zeros(len(y), dtype=bool)
+        by_column, support, n_found, n_expected = [], [], 0.0, 0.0
+        # Without its id, any row is like many others, so a cell that few rows have is not varied.
+        for j in np.flatnonzero((shares[chosen] >= COMMON_CELL).any(axis=0)):
+            rest = pd.factorize(hashes - _cell_hashes(cells[:, j], salts[j]))[0]
+            varied = chosen & (shares[:, j] >= COMMON_CELL)
+            n_near = (np.bincount(rest, counts)[rest] - counts) * varied
+            n_found, n_expected = (
+                n_found + n_near.sum(),
+                n_expected + expected * (1 / shares[:, j] - 1) @ varied,
+            )
+            if (rows := n_near[pattern] > 0).any():
+                alike = _pairs(rest[pattern], y)
+                n_agreeing = np.bincount(alike)[alike] - np.bincount(labelled)[labelled]
+                by_column.append(1 - np.mean(n_agreeing[rows] / n_near[pattern[rows]]))
+                support.append(rows.sum())
+                has_any |= rows
+        if not support:
+            return cls(0, 0, 0)
+        # The median column, since the few that decide the label make any neighbours disagree.
+        typical = np.quantile(by_column, 0.5, weights=support, method="inverted_cdf")
+        return cls(has_any[chosen[pattern]].mean(), n_found / n_expected, float(typical))
 
 
 def _fullest_columns(X: Matrix, rows: Array) -> Array:
