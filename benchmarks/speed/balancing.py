@@ -51,7 +51,7 @@ def size_of(X: np.ndarray) -> str:
 
 
 def evaluation(X: np.ndarray, y: np.ndarray) -> Comparison:
-    schema, target, rows, _ = training_set(X, y)
+    schema, target, rows, *_ = training_set(X, y)
     solver = default_solver(rows, Design.fit(rows.whole, schema.n_levels), target, FLATNESS, 1e-3)
     solver.solve(None, 2, 1e-3)
     form = solver.current.form

@@ -139,7 +139,7 @@ def test_screening_keeps_the_columns_that_matter(monkeypatch, labelled):
 
 def test_a_few_steps_get_most_of_the_way():
     Z, y = correlated_flags(2000, 12)
-    schema, target, rows, _ = training_set(Z, y)
+    schema, target, rows, *_ = training_set(Z, y)
     weights = quick_weights(rows, schema.n_levels, target)
     assert weights[y == 1].mean() == pytest.approx(1)
     assert equation_2(Z, weights) < equation_2(Z, np.ones(2000)) / 3

@@ -49,7 +49,7 @@ def test_the_sparse_design_is_the_dense_one():
         shop=[f"S{i % 200}" for i in range(900)],
         at=pd.Timestamp("2024-01-01") + pd.to_timedelta(X["price"], unit="D"),
     )
-    schema, _, rows, _ = training_set(X.mask(np.random.default_rng(0).random(X.shape) < 0.05), y)
+    schema, _, rows, *_ = training_set(X.mask(np.random.default_rng(0).random(X.shape) < 0.05), y)
     design, encoded = Design.of(rows.whole, schema, 150), rows.whole.X
     dense, coef = (
         design.transform(encoded, float),

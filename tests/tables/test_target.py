@@ -72,7 +72,7 @@ def test_the_solver_takes_another_loss(newton):
 
 def test_the_default_learner_takes_another_target():
     signal = np.sin(X["items"]) + (X["channel"] == "web") + (X["weight"] - 5)
-    schema, target, rows, _ = training_set(X, signal + rng.normal(0, 0.3, len(X)), target=Quantity())
+    schema, target, rows, *_ = training_set(X, signal + rng.normal(0, 0.3, len(X)), target=Quantity())
     folds = make_folds(target.strata(rows.whole.y), rng)
     learner, _ = fit_blend(schema, target, 0, rows.whole, np.arange(4), folds)
     assert np.std(target.decode(learner.predict(rows.whole.X)) - signal) < 0.25
