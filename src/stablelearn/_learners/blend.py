@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from stablelearn._core import limits
-from stablelearn._core.arrays import sum_columns
+from stablelearn._core.arrays import sum_columns, to_dense
 from stablelearn._core.blocks import Block
 from stablelearn._core.losses import Loss
 from stablelearn._core.progress import track
@@ -26,6 +26,7 @@ from stablelearn._tables.splits import Fold, held_rows
 from stablelearn._tables.target import Target
 
 MAX_TREES, PATIENCE, MAX_TREE_COLUMNS, LARGE_CELLS = 300, 15, 256, 500_000
+FINE_BINS, COARSE_BINS, BINNED_ROWS = 255, 63, 10_000
 # Trees often win on held-out rows by a margin that a shift takes back, so their share is drawn towards this.
 USUAL_TREE_SHARE, PULL = 0.6, 0.03
 
@@ -129,6 +130,14 @@ def _tree_input(X: Matrix, columns: Array) -> Matrix:
     return X if len(columns) == X.shape[1] else take_columns(X, columns)
 
 
+def _bin_counts(X: Matrix) -> list[int]:
+    """Coarse bins speed up a large table. A column of few values keeps them apart, as each may matter."""
+    if X.shape[0] * max(X.shape[1], 10) <= LARGE_CELLS:
+        return [FINE_BINS] * X.shape[1]
+    some = np.sort(to_dense(X[:: X.shape[0] // BINNED_ROWS + 1]), axis=0)
+    return np.where((np.diff(some, axis=0) > 0).sum(axis=0) < FINE_BINS, FINE_BINS, COARSE_BINS).tolist()
+
+
 @fork_safe_openmp()
 def _fit_trees(
     sample: Block, is_category: Array, offset: Array | None, loss: Loss, folds: list[Fold], seed: int
@@ -139,7 +148,7 @@ def _fit_trees(
     """
     import lightgbm
 
-    n, large = len(sample.y), len(sample.y) * max(len(is_category), 10) > LARGE_CELLS
+    n = len(sample.y)
     settings = {
         **shared_settings(loss),
         "learning_rate": 0.15 if n > 30_000 else 0.1,
@@ -150,7 +159,7 @@ def _fit_trees(
         "lambda_l2": 3,
         # LightGBM can bundle centred flags as if they excluded each other, and then fits them wrongly.
         "enable_bundle": sparse.issparse(sample.X),
-        "max_bin": 63 if large else 255,
+        "max_bin_by_feature": _bin_counts(sample.X),
         "max_cat_to_onehot": 8,
         "cat_smooth": 20,
         "min_data_per_group": 30,
