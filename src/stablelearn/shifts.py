@@ -253,15 +253,12 @@ class HoldOutEnvironments(BaseCrossValidator):
         return fold[codes]
 
 
-def agreement_weights(
-    agrees: np.ndarray, strata: np.ndarray, rate: float, weight: np.ndarray | None = None
-) -> np.ndarray:
+def agreement_weights(agrees: np.ndarray, strata: np.ndarray, rate: float) -> np.ndarray:
     """Row weights under which a share `rate` of each stratum agrees, and each stratum keeps its size.
 
-    They multiply the rows' own `weight`. A stratum whose rows all agree, or all disagree, is left alone.
+    A stratum whose rows all agree, or all disagree, cannot be moved and is left alone.
     """
-    weight = np.ones(len(strata)) if weight is None else weight
-    share = np.bincount(strata, agrees * weight)[strata] / np.bincount(strata, weight)[strata]
+    share = (np.bincount(strata, agrees) / np.maximum(np.bincount(strata), 1))[strata]
     weights = _chances(agrees, rate) / np.where(agrees, share, 1 - share)
     return np.where((share > 0) & (share < 1), weights, 1.0)
 

@@ -22,6 +22,7 @@ from stablelearn._audit.candidates import default_estimators, is_ordinary
 from stablelearn._audit.influence import influential_columns
 from stablelearn._audit.panel import Panel
 from stablelearn._audit.sample import Sample
+from stablelearn._audit.stress import Link
 from stablelearn._audit.what_if import HeldRows, stress
 from stablelearn._core.progress import watching
 from stablelearn._estimators.plain import PlainLogistic
@@ -229,6 +230,22 @@ def test_setting_a_column_scores_as_the_public_shift_does():
     chances = [model.predict_proba(shifts.set_column(X[sample.held], "Coughing", v))[:, 1] for v in (1, 0)]
     expected = [brier_score_loss(y[sample.held], chance) for chance in chances]
     assert table.xs("set")["m"].tolist() == pytest.approx(expected)
+
+
+def test_selection_reaches_its_rate_and_at_the_rows_own_rate_changes_nothing():
+    rng = np.random.default_rng(0)
+    is_favoured, weight = rng.random(2000) < 0.25, rng.exponential(size=2000)
+    is_high = rng.random(2000) < np.where(is_favoured, 0.3, 0.05)
+    link = Link(0.6, is_high.astype(int), is_high, is_favoured, weight)
+
+    def rate(weight):
+        sides = (is_favoured, ~is_favoured)
+        return np.mean([np.average((is_high == is_favoured)[side], weights=weight[side]) for side in sides])
+
+    np.testing.assert_allclose(link.factors(rate(weight)), 1)
+    for wanted in (0.1, 0.5, 0.9):
+        selected = weight * link.factors(wanted)
+        assert (rate(selected), selected @ is_favoured) == pytest.approx((wanted, weight @ is_favoured))
 
 
 def test_influential_columns_are_found_among_many():

@@ -20,6 +20,7 @@ def choice(models, is_expected=False, noise=0.0):
     """From each model's score today, its worst score and its AUC. The base rate scores 0.25."""
     rows = models | {"base rate": (0.25, 0.25, 0.5)}
     scores = pd.DataFrame(rows, ["unshifted", "worst", "auc"]).T.assign(base_rate_at_worst=0.25)
+    scores["regret"] = scores["worst"] - scores["worst"].min()
     luck = noise * np.random.default_rng(0).normal(size=(300, len(scores)))
     resampled = {
         k: pd.DataFrame(scores[k].to_numpy() + luck * (k != "auc"), columns=scores.index) for k in scores
@@ -34,6 +35,7 @@ def test_the_worst_case_is_the_mean_over_worlds_of_each_ones_worst():
     possible = np.array([[0, 0], [1, 0], [1, 0], [1, 1]], dtype=bool)
     scores = Evidence.gather(pd.Index(["m", "base rate"]), trials, possible, np.arange(4), 0).scores.loc["m"]
     assert scores["worst"] == pytest.approx((0.1 + 0.2 + 0.2 + 0.5) / 4)
+    assert scores["regret"] == pytest.approx((0.5 - 0.3) / 4)
     assert scores["mean"] == pytest.approx((3 * 0.2 + 0.5) / 4)
     assert scores["base_rate_at_worst"] == pytest.approx((0.25 + 0.26 + 0.26 + 0.3) / 4)
 
@@ -47,9 +49,20 @@ def test_a_hedge_must_save_clearly_more_than_it_costs(today, worst, expected):
     assert choice({PLAIN: (0.1, 0.2, 0.9), STABLE: (today, worst, 0.9)}).best() == expected
 
 
+def test_a_shift_that_only_makes_the_rows_harder_does_not_hide_a_models_protection():
+    # The trials are no shift, harder rows and a cut; the models are plain, stable and the base rate.
+    by_trial = [(0.1, 0.1, 0.25), (0.2, 0.2, 0.3), (0.18, 0.12, 0.25)]
+    trials = [Trial(np.arange(40), np.ones(40), np.tile(np.reshape(s, (3, 1, 1)), (2, 40))) for s in by_trial]
+    names = pd.Index([PLAIN, STABLE, "base rate"])
+    evidence = Evidence.gather(names, trials, np.ones((1, 2), dtype=bool), np.arange(40), 0)
+    hidden = Choice(evidence, {name: default_estimators(0)[name] for name in names[:2]}, is_expected=True)
+    chosen, verdict = judge(hidden, None, [], NO_COLUMNS)
+    assert chosen == STABLE and "is 0.000 against 0.060" in verdict
+
+
 def test_a_lead_that_may_be_luck_does_not_move_the_advice_from_the_default_model():
     models = {PLAIN: (0.09, 0.14, 0.9), STABLE: (0.1, 0.15, 0.9)}
-    assert (choice(models).best(), choice(models, noise=0.01).best()) == (PLAIN, STABLE)
+    assert (choice(models).best(), choice(models, noise=0.02).best()) == (PLAIN, STABLE)
 
 
 def test_nothing_is_paid_for_a_worst_case_that_the_base_rate_beats():

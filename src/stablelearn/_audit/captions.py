@@ -14,10 +14,10 @@ def fragility(audit: AuditTables) -> str:
     at = harm.argmax()
     column, own = harm.index[at], audit.fragility[audit.recommended].iloc[at]
     if harm.max() < worthwhile(audit.scores):
-        return f"No column's loss costs {ordinary} more than {max(harm.max(), 0):.3f}."
+        return f"No column's cut costs {ordinary} more than {max(harm.max(), 0):.3f}."
     beside = "" if audit.recommended == audit.ordinary else f" For the recommended model it {_price(own)}."
     return (
-        f"Losing {listing([column])} costs {ordinary} most: {harm.max():.3f}.{beside} The roles give "
+        f"Cutting {listing([column])} loose costs {ordinary} most: {harm.max():.3f}.{beside} The roles give "
         f"{audit.roles['breaking'][column]:.0%} to its link being one that can break."
     )
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stablelearn._audit.candidates import Candidates, default_model, is_ordinary
+from stablelearn._audit.candidates import Candidates, adapts, default_model, is_ordinary
 from stablelearn._audit.evidence import Evidence, worthwhile
-from stablelearn._audit.scoring import interval
 
 # A simulated shift may never come, so it cannot justify the risk of giving up more AUC than this today.
 MAX_AUC_PRICE = 0.015
@@ -57,16 +56,18 @@ class Choice:
         return is_justified and not self.is_too_dear(model)
 
     def best(self) -> str:
-        """The eligible model whose risk, the mean of its score today and at worst, is most surely low.
+        """The eligible model with the lowest risk, which is the mean of its score today and its regret.
 
-        Each is judged by the upper end of the interval of its risk less the reference's, so that luck does
-        not move the advice (safe policy improvement; Thomas et al. 2015). A model that is not ordinary must
-        also be worth the trouble.
+        Regret (Savage 1951) is used, and not the worst score, since a shift that only makes the rows harder
+        would be every model's worst, and hide their differences. A model is charged one standard error of its
+        difference from the reference, so that luck seldom moves the advice; and for the trouble, once if it is
+        not ordinary and once more if it needs batches.
         """
         if self.evidence.n_groups < MIN_GROUPS:
             return self.reference
         eligible = list(filter(self.is_eligible, self.candidates)) or [self.ordinary]
-        risk = (self.evidence.resampled["unshifted"] + self.evidence.resampled["worst"]) / 2
-        excess = interval(risk[eligible].sub(risk[self.reference], axis=0).to_numpy())[1]
-        trouble = np.array([not is_ordinary(self.candidates[name]) for name in eligible])
-        return eligible[(excess + worthwhile(self.scores) / 2 * trouble).argmin()]
+        risk = (self.evidence.resampled["unshifted"] + self.evidence.resampled["regret"]) / 2
+        excess = risk[eligible].sub(risk[self.reference], axis=0)
+        models = [self.candidates[name] for name in eligible]
+        trouble = np.array([(not is_ordinary(model)) + adapts(model) for model in models])
+        return eligible[(excess.mean() + excess.std() + worthwhile(self.scores) / 2 * trouble).argmin()]

@@ -1,7 +1,7 @@
 """Every model's scores with no shift and under a set of shifts, and how sure they are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,10 @@ class Trial:
     rows: Array
     weights: Array
     losses: Array
+
+    def of(self, at: Array) -> "Trial":
+        """The part that concerns the models at some positions."""
+        return Trial(self.rows, self.weights, self.losses[at])
 
     @property
     def means(self) -> Array:
@@ -69,22 +73,25 @@ class Evidence:
 
         by_trial = np.array([trial.means for trial in trials])
         means = _summaries(by_trial, possible)
-        resampled = _summaries(np.array([resample(trial) for trial in trials]), possible)
+        by_resample = np.array([resample(trial) for trial in trials])
+        resampled = _summaries(by_resample, possible)
         scores: dict[str, Array] = {}
         for name in SUMMARIES:
             low, high = interval(resampled[name])
             scores |= {name: means[name][:, 0], f"{name}_low": low, f"{name}_high": high}
         scores |= {f"{name}_error": means[name][:, 1] for name in ("unshifted", "worst")}
+        best = by_trial[:, :, 0].argmin(axis=1)[:, None, None]
+        regrets = (
+            values - np.take_along_axis(values, best, 2) for values in (by_trial[:, None, :, 0], by_resample)
+        )
+        (scores["regret"],), resampled["regret"] = (
+            _summaries(values, possible)["worst"] for values in regrets
+        )
         in_world = np.c_[np.ones(len(possible), dtype=bool), possible][:, :, None]
         worst_trial = np.where(in_world, by_trial[:, :, 0], -np.inf).argmax(axis=1)
         scores["base_rate_at_worst"] = by_trial[worst_trial, -1, 0].mean(axis=0)
         frames = {name: pd.DataFrame(values, columns=models) for name, values in resampled.items()}
         return cls(pd.DataFrame(scores, index=models), frames, len(np.unique(groups[rows])))
-
-    def of(self, models: pd.Index) -> Self:
-        """The part that concerns some of the models."""
-        resampled = {name: frame[models] for name, frame in self.resampled.items()}
-        return replace(self, scores=self.scores.loc[models], resampled=resampled)
 
     def most_excess(self, figure: str, model: str, other: str) -> float:
         """The upper end of the interval of one model's figure less the other's."""

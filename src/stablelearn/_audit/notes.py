@@ -52,8 +52,10 @@ def _too_few(sample: Sample) -> Iterator[str]:
     n_scored, groups = int(sample.held.sum()), sample.groups[sample.held]
     size = round(effective_size(np.bincount(groups, sample.weight[sample.held])))
     if size < FEW_SCORED:
-        worth = "" if size == n_scored else f" (worth {size} independent ones)"
-        yield f"Only {n_scored:,} rows could be held out{worth}, so small differences cannot be seen."
+        if size == n_scored:
+            yield f"Only {n_scored} rows could be held out, so small differences cannot be seen."
+        else:
+            yield f"Groups or weights may make the {n_scored:,} held-out rows worth as few as {size}."
     counts = np.bincount(sample.target.strata(sample.y), sample.held)
     rare = list(sample.target.stratum_names[counts < FEW_PER_CLASS])
     if rare and n_scored >= FEW_SCORED:

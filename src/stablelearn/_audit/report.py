@@ -49,8 +49,12 @@ def page(audit: AuditTables) -> str:
 
 
 def _threats(audit: AuditTables, count: int = 5) -> pd.DataFrame:
-    """The shifts with the largest expected harm to the ordinary model, one for each column."""
-    harm = audit.shifts[audit.ordinary] - audit.scores.loc[audit.ordinary, "unshifted"]
+    """The shifts with the largest expected harm to the ordinary model, one for each column.
+
+    A shift that hurts the base rate as much only makes the rows harder.
+    """
+    rises = audit.shifts - audit.scores["unshifted"]
+    harm = rises[audit.ordinary] - rises[BASE_RATE].clip(lower=0)
     expected = (harm * audit.plausibility).sort_values(ascending=False, kind="stable")
     expected = expected[expected >= captions.UNSEEN]
     return audit.shifts.loc[expected.index[~expected.index.get_level_values("column").duplicated()][:count]]

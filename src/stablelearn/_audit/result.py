@@ -11,7 +11,8 @@ from stablelearn._core.output import plain_data, printable, replacing, wrapped
 LINE_WIDTH = 100
 KEY = (
     "The star marks the model to use. AUC (higher is better) and calibration error are with no shift. "
-    "The rest are Brier scores (lower is better), with 95% intervals."
+    "The rest are Brier scores (lower is better), with 95% intervals. Regret is the most that a model "
+    "falls behind the best one under the same shift."
 )
 
 
@@ -35,7 +36,8 @@ class Audit(AuditTables):
         By model, and last for the base rate: ``unshifted``, and the ``mean`` and ``worst`` over the what-if
         shifts, weighed by their plausibility. With no shift, the ``auc`` and the ``calibration_error``. All
         but the last have a 95% interval in ``*_low`` and ``*_high``. ``unshifted_error`` and ``worst_error``
-        are error rates. ``base_rate_at_worst`` is the base rate's score in that model's worst case.
+        are error rates. ``base_rate_at_worst`` is the base rate's score in that model's worst case, and
+        ``regret`` the most that the model falls behind the best one under the same shift.
     shifts : pandas.DataFrame
         Every model's score under every what-if shift, indexed by kind, column, setting and whether it counts.
     plausibility : pandas.Series
@@ -117,13 +119,13 @@ class Audit(AuditTables):
     def _text_table(self, scores: pd.DataFrame) -> str:
         names = [f"{'*' if name == self.recommended else ' '} {printable(name)}" for name in scores.index]
         width, span = max(map(len, names)), "{:.3f} [{:.3f}, {:.3f}]".format
-        lines = [f"{'':{width}}  AUC    calibration  {'unshifted':20}  mean   worst"]
+        lines = [f"{'':{width}}  AUC    calib.  {'unshifted':20}  mean   {'worst':20}  regret"]
         for name, (_, row) in zip(names, scores.iterrows(), strict=True):
             today, worst = (span(row[k], row[f"{k}_low"], row[f"{k}_high"]) for k in ("unshifted", "worst"))
             figures = (
-                f"{row['auc']:<5.3f}  {row['calibration_error']:<11.3f}  {today}  {row['mean']:.3f}  {worst}"
+                f"{row['auc']:<5.3f}  {row['calibration_error']:<6.3f}  {today}  {row['mean']:.3f}  {worst}"
             )
-            lines.append(f"{name:{width}}  {figures}")
+            lines.append(f"{name:{width}}  {figures}  {row['regret']:.3f}")
         return "\n".join(lines)
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from stablelearn._audit.panel import Panel
 from stablelearn._audit.result import Audit
 from stablelearn._audit.sample import Sample
 from stablelearn._audit.verdict import command, judge
-from stablelearn._audit.what_if import HeldRows, stress
+from stablelearn._audit.what_if import HeldRows, Outcome, stress
 from stablelearn._batches.evidence import MIN_ROWS as MIN_BATCH_ROWS
 from stablelearn._core.arrays import effective_size
 from stablelearn._core.exceptions import StableLearnWarning
@@ -115,9 +114,11 @@ def audit(
         held, influential = _held_rows(panel, table, sample, is_default, rng)
         outcome = stress(held, influential[:MAX_STRESSED], roles, rng)
 
-        names, everything = panel.names, outcome.evidence(seed)
+        names = panel.names
         has_suspects = find_columns(sample.schema.names, unstable).size > 0
-        what_if = Choice(held.with_figures(everything.of(names), seed), candidates, is_expected=has_suspects)
+        what_if = Choice(
+            held.with_figures(outcome.evidence(names, seed), seed), candidates, is_expected=has_suspects
+        )
         fragility, fragile = outcome.fragility(what_if.ordinary, seed)
         bias_column = _bias_column(fragility[what_if.ordinary], roles, outcome.links)
         bias_curve = None if bias_column is None else outcome.bias_curve(bias_column)[names]
@@ -127,7 +128,7 @@ def audit(
 
     real = None
     if places:
-        unshifted = replace(held.unshifted, losses=held.unshifted.losses[held.panel.names.get_indexer(names)])
+        unshifted = held.unshifted.of(held.panel.names.get_indexer(names))
         evidence = real_evidence(names, unshifted, places, sample, seed)
         real = Choice(held.with_figures(evidence, seed), candidates, is_expected=True)
     recommended, verdict = judge(what_if, real, fragile, roles["breaking"][fragility.index])
@@ -138,7 +139,6 @@ def audit(
     notes = [*dict.fromkeys(str(warning.message) for warning in caught), *data_warnings(sample, candidates)]
     if len(influential) > MAX_STRESSED:
         notes.append(f"Many columns move the predictions. Only the {MAX_STRESSED} strongest were shifted.")
-    trade_off = everything.scores.drop(names)[list(SUMMARIES)]
     balanced = panel.first(CRLRClassifier)
     return Audit(
         verdict=verdict,
@@ -154,7 +154,7 @@ def audit(
         fragility=fragility[names.drop(BASE_RATE)],
         fragile=fragile,
         roles=roles[sample.schema.used],
-        trade_off=trade_off.set_axis(ROBUSTNESS) if len(trade_off) else None,
+        trade_off=_trade_off(outcome, seed),
         bias_curve=bias_curve,
         bias_column=bias_column,
         training_rate=None if bias_column is None else outcome.links[bias_column].training_rate,
@@ -183,6 +183,13 @@ def _held_rows(
 def _roles(model: StableClassifier) -> pd.DataFrame:
     """The role table, with each column's probability of having a link that can break."""
     return model.roles_.assign(breaking=model.hedge_.breaking.round(2)).rename_axis("column")
+
+
+def _trade_off(outcome: Outcome, seed: int) -> pd.DataFrame | None:
+    if ROBUSTNESS[0] not in outcome.held.panel.models:
+        return None
+    scores = outcome.evidence(pd.Index([*ROBUSTNESS, BASE_RATE]), seed).scores
+    return scores.drop(BASE_RATE)[list(SUMMARIES)].set_axis(ROBUSTNESS)
 
 
 def _bias_column(harm: pd.Series, roles: pd.DataFrame, among: Mapping) -> Hashable | None:

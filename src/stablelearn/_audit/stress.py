@@ -11,7 +11,7 @@ from stablelearn._audit.panel import systematic_sample
 from stablelearn._audit.sample import Sample
 from stablelearn._core.arrays import effective_size
 from stablelearn._core.types import Array
-from stablelearn.shifts import agreement_weights, upper_half
+from stablelearn.shifts import upper_half
 
 CUT, TOGETHER, REVERSED, SET = "cut loose", "cut together", "reversed", "set"
 MOVED, SELECTED, MISSING = "moved", "selected", "missing"
@@ -38,6 +38,8 @@ MOVE_FACTOR, N_BINS = 4.0, 10
 MIN_EFFECTIVE_ROWS = 25
 # Each bin gets this many rows' worth of the base rate, so that a rare value does not look decisive.
 PRIOR_ROWS = 10
+# Selection leaves at least this share of each side of the label in each half of the column.
+LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,6 @@ class Link:
     bins: Array
     is_high: Array
     is_favoured: Array
-    strata: Array
     weight: Array
 
     @classmethod
@@ -89,11 +90,23 @@ class Link:
         is_high = share > share[seen][~upper_half(share[seen])].max()
         sides = [side for side in (seen & is_favoured, seen & ~is_favoured) if side.any()]
         rate = np.mean([np.average((is_high == is_favoured)[side], weights=weight[side]) for side in sides])
-        return cls(float(rate), bins[held], is_high[held], is_favoured[held], strata[held], weight[held])
+        return cls(float(rate), bins[held], is_high[held], is_favoured[held], weight[held])
 
     def factors(self, rate: float) -> Array:
-        """Factors on the held-out rows' weights, under which the column agrees at `rate` in every stratum."""
-        return agreement_weights(self.is_high == self.is_favoured, self.strata, rate, self.weight)
+        """Factors on the held-out rows' weights, under which the column agrees at `rate`.
+
+        The rate is the mean over the favoured rows and the rest. Each keeps its weight, and so do the high
+        values as far as the rate allows, so that the training rows' rate changes nothing.
+        """
+        cells = 2 * self.is_favoured + self.is_high
+        mass = np.bincount(cells, self.weight, 4).reshape(2, 2) / self.weight.sum()
+        gap = 2 * rate - 1
+        of_rest = mass[:, 1].sum() - mass[1].sum() * gap
+        of_rest = np.clip(of_rest, max(-gap, 0) + LEAST_SHARE, min(1 - gap, 1) - LEAST_SHARE)
+        shares = np.array([[1 - of_rest, of_rest], [1 - of_rest - gap, of_rest + gap]])
+        # A side whose rows are all in one half cannot be moved.
+        wanted = np.where(mass.all(axis=1, keepdims=True), shares * mass.sum(axis=1, keepdims=True), mass)
+        return wanted.ravel()[cells] / mass.ravel()[cells]
 
 
 def shuffled(weight: Array, rng: np.random.Generator) -> Array:

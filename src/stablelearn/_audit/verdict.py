@@ -60,10 +60,19 @@ def _called(model: str, choice: Choice) -> str:
 def _merits(chosen: str, choice: Choice, at_worst: str) -> Iterator[str]:
     today, worst, ordinary = choice.scores["unshifted"], choice.scores["worst"], choice.ordinary
     scores = f"Its Brier score is {today[chosen]:.3f} today and {worst[chosen]:.3f} {at_worst}"
-    if chosen != ordinary and not is_ordinary(choice.candidates[chosen]):
-        other = "the best ordinary model" if is_ordinary(choice.candidates[ordinary]) else ordinary
+    other = "the best ordinary model" if is_ordinary(choice.candidates[ordinary]) else ordinary
+    if is_hedge := chosen != ordinary and not is_ordinary(choice.candidates[chosen]):
         scores += f", against {today[ordinary]:.3f} and {worst[ordinary]:.3f} for {other}"
     yield f"{scores}."
+    if is_hedge and not _protects(chosen, ordinary, choice):
+        regret = choice.scores["regret"]
+        if regret[ordinary] - regret[chosen] >= worthwhile(choice.scores):
+            yield (
+                f"Its regret, the most that it falls behind the best model under one shift, is "
+                f"{regret[chosen]:.3f} against {regret[ordinary]:.3f}."
+            )
+        elif chosen == choice.reference:
+            yield "These rows do not show that another model is better, so the advice stays with it."
     if choice.loses_to_base_rate(chosen):
         base_rate = choice.scores.loc[chosen, "base_rate_at_worst"]
         nor = " No model here is." if all(map(choice.loses_to_base_rate, choice.candidates)) else ""
@@ -84,18 +93,23 @@ def _alternatives(chosen: str, choice: Choice) -> Iterator[str]:
         )
     safest = worst[list(choice.candidates)].idxmin()
     if _protects(safest, chosen, choice) and not choice.loses_to_base_rate(safest):
-        price = today[safest] - today[chosen]
-        auc_price = choice.evidence.most_excess("auc", choice.reference, safest)
-        reason = (
-            f"may give up {auc_price:.3f} of AUC today, so use it only if you expect such a shift"
-            if choice.is_too_dear(safest)
-            else f"costs {price:.3f} today"
-            if price >= worthwhile(choice.scores) / 2
-            else "the held-out rows cannot show that it is better"
-        )
+        reason = _drawback(safest, chosen, choice)
         yield f"At worst {_called(safest, choice)} does better ({worst[safest]:.3f}), but {reason}."
     elif not _protects(safest, chosen, choice) and is_ordinary(choice.candidates[chosen]) and len(fixed) > 1:
         yield "No other model does clearly better at worst."
+
+
+def _drawback(model: str, chosen: str, choice: Choice) -> str:
+    """Why a model that is safer at worst was not chosen."""
+    excess = choice.scores.loc[model] - choice.scores.loc[chosen]
+    if choice.is_too_dear(model):
+        price = choice.evidence.most_excess("auc", choice.reference, model)
+        return f"may give up {price:.3f} of AUC today, so use it only if you expect such a shift"
+    if excess["unshifted"] >= worthwhile(choice.scores) / 2:
+        return f"costs {excess['unshifted']:.3f} today"
+    return (
+        "falls further behind under other shifts" if excess["regret"] > 0 else "by too little to be sure of"
+    )
 
 
 def _protects(model: str, other: str, choice: Choice) -> bool:

@@ -146,16 +146,17 @@ class Outcome:
     trials: list[tuple[Shift, Trial]]
     links: dict[Hashable, Link]
 
-    def evidence(self, seed: int) -> Evidence:
+    def evidence(self, models: pd.Index, seed: int) -> Evidence:
         counted = [(shift, trial) for shift, trial in self.trials if shift.plausibility > 0]
         # One draw settles a column's role in a world, and with it all of that column's shifts. The draws are
         # a Latin hypercube, so each shift is possible in just the share of worlds that its plausibility says.
         rng, grid = np.random.default_rng(seed), (np.arange(N_WORLDS) + 0.5) / N_WORLDS
         draws = {shift.column: rng.permutation(grid) for shift, _ in counted}
         possible = np.array([draws[shift.column] < shift.plausibility for shift, _ in counted], dtype=bool)
-        trials = [self.held.unshifted, *(trial for _, trial in counted)]
+        at = self.held.panel.names.get_indexer(models)
+        trials = [self.held.unshifted.of(at), *(trial.of(at) for _, trial in counted)]
         return Evidence.gather(
-            self.held.panel.names, trials, possible.reshape(-1, N_WORLDS).T, self.held.sample.groups, seed
+            models, trials, possible.reshape(-1, N_WORLDS).T, self.held.sample.groups, seed
         )
 
     def table(self) -> pd.DataFrame:
