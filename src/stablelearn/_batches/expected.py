@@ -1,22 +1,62 @@
 """What a model will score on a batch that has no labels, and when that cannot be trusted.
 
-Estimates from a model's own probabilities, such as CBPE, take them for the truth, so they stay cheerful when
-a column breaks. Here the truth is the prediction that the explanation of the batch implies.
+Estimates from a model's own probabilities, such as NannyML's CBPE, take them for the truth, and so do not
+notice when a column breaks. Here the truth is the prediction that the explanation of the batch implies.
 """
 
+from dataclasses import replace
+
+import numpy as np
+
 from stablelearn._batches import findings as status
+from stablelearn._batches.adaptation import Adaptation, adaptation
+from stablelearn._batches.correction import margins_of, predictions_of
 from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._batches.explanation import Explanation
+from stablelearn._batches.means import POPULATION
 from stablelearn._core.output import listing
+from stablelearn._core.types import Array
+
+DEFAULT_ROBUSTNESS = 0.5
+
+
+def best_estimate(found: Explanation, current: Adaptation | None) -> Adaptation:
+    """The adaptation whose predictions are likeliest to be true of the batch, however cautious the user is."""
+    best = adaptation(found)
+    if current and current.update and current.ignored.tolist() == best.ignored.tolist():
+        # New labels still hold if the batch is of the kind that they came with.
+        return current if _repaired_columns(current) == _repaired_columns(best) else best
+    if best.correction is not None:
+        return best
+    # The suspects' links are taken on trust only in the population that showed them.
+    robustness = DEFAULT_ROBUSTNESS if found.means.kind == POPULATION else 0.0
+    return replace(best, robustness=robustness, requested=None)
+
+
+def _repaired_columns(adapted: Adaptation) -> set[int]:
+    return {repair.column for repair in adapted.repairs}
+
+
+def tempered(found: Explanation, predictions: Array) -> Array:
+    """Predictions that allow for the label's unseen causes having moved as far as the typical column did.
+
+    A move of d deviations in them widens the noise in a margin by the factor sqrt(1 + d**2).
+    """
+    shifts = found.last.shift[found.last.of_columns(found.usable & ~found.dropped)]
+    if found.means.kind != POPULATION or not shifts.size:
+        return predictions
+    return predictions_of(margins_of(predictions) / np.hypot(1, np.median(np.abs(shifts))))
 
 
 def doubts(found: Explanation) -> list[str]:
     """Why the expected scores of this batch may be far off, each as a clause."""
-    model, reasons = found.model, []
+    reasons = []
     if found.n_rows < MIN_ROWS:
         reasons.append(f"under {MIN_ROWS} rows cannot show a broken link or a new class mix")
+    elif found.means.kind == POPULATION and found.last.has_moved()[found.usable & ~found.dropped].any():
+        reasons.append("the population has moved, and only labels can show whether the label moved with it")
     unsure = [f.position for f in found.findings if not f.is_sure or f.status == status.UNEXPLAINED]
     if unsure:
-        names = listing(map(model.name, dict.fromkeys(unsure)), 5, quoted=False)
+        names = listing(map(found.model.name, dict.fromkeys(unsure)), 5, quoted=False)
         reasons.append(f"it is unclear what happened to {names}")
     return reasons

@@ -13,20 +13,27 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from stablelearn._batches.adaptation import Adaptation
+from stablelearn._batches.adaptation import MAX_SENTENCES, Adaptation, adaptation
 from stablelearn._batches.correction import Correction, Regressions, margins_of
-from stablelearn._batches.fitted import Fitted
+from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.reference import Reference
 from stablelearn._core.losses import Loss
 from stablelearn._core.types import Array, Matrix
+from stablelearn._roles.scores import Scores
+from stablelearn._tables.schema import Schema
 
 # Named limits on time: the labelled rows that are used, and the columns' coefficients that are fitted.
 MAX_LABELS, MAX_COEFFICIENTS = 10_000, 200
+# The prior probability that the model is still right.
 UNCHANGED = 0.5
 # How much of the old margin is left, with the prior probability of each share.
 SLOPES = {1.25: 0.1, 1.0: 0.4, 0.8: 0.2, 0.6: 0.12, 0.4: 0.08, 0.2: 0.05, 0.0: 0.05}
 # The prior deviation that the columns' new effects add to a margin, all together; and that of a new level.
 LINK_SIZES, LEVEL_SIZE = (0.0, 0.5, 1.0, 2.0, 4.0), 1.0
+# The prior variance of a square's coefficient against a value's: a bend is half the size of a slope.
+SQUARES = 0.125
+# Labels overrule the unlabelled rows when they are this much likelier without them: 3 to 1, in nats.
+OVERRULING = 1.1
 MAX_STEPS, TOLERANCE = 30, 0.01
 
 
@@ -84,18 +91,44 @@ class _Problem:
 
 
 def with_labels(
-    adapted: Adaptation, model: Fitted, predicted: Callable[[Adaptation], tuple[Matrix, Array]], y: Array
+    found: Explanation, predicted: Callable[[Adaptation], tuple[Matrix, Array]], y: Array
 ) -> Adaptation:
-    """`adapted` with what the encoded labels `y` teach.
+    """The adaptation to a batch, some rows of which have the encoded labels `y`.
 
-    `predicted` gives their rows, encoded and repaired, and their predictions, under any adaptation.
+    `predicted` gives those rows, encoded and repaired, and their predictions, under any adaptation.
     """
+    model, candidates = found.model, [adaptation(found)]
     if not len(y):
-        return replace(adapted, summary=f"{adapted.summary} No row has a label.")
-    update = fit_update(model.reference, model.target.loss, adapted.ignored, *predicted(adapted), y)
+        return replace(candidates[0], summary=f"{candidates[0].summary} No row has a label.")
+    is_guess = candidates[0].correction is not None or model.hedging is not None
+    # The labels also judge what was made of links, the class mix and the hedge without them.
+    if is_guess and (found.dropped == found.relinked).all() and not found.lacking.any():
+        candidates.append(_repairs_alone(candidates[0], model.schema))
+    updates = [
+        fit_update(model.reference, model.target.loss, c.ignored, *predicted(c), y) for c in candidates
+    ]
+    best = int(updates[-1].evidence > updates[0].evidence + OVERRULING)
+    adapted, update = candidates[best], updates[best]
     labels = f"{len(y):,} labels" if len(y) > 1 else "labels"
     verdict = "agree with the model, and hardly move it" if update.unchanged > 0.5 else "correct the model"
     return replace(adapted, update=update.correction, summary=f"{adapted.summary} The {labels} {verdict}.")
+
+
+def _repairs_alone(adapted: Adaptation, schema: Schema) -> Adaptation:
+    repaired = {schema.names[repair.column] for repair in adapted.repairs} - {
+        schema.names[j] for j in adapted.ignored
+    }
+    actions = {name: sentence for name, sentence in adapted.actions.items() if name in repaired}
+    verdict = "The labels favour the links, class mix and robustness that the model was fitted with."
+    return replace(
+        adapted,
+        summary=" ".join([*list(actions.values())[:MAX_SENTENCES], verdict]),
+        actions=actions,
+        rate=None,
+        ignored=adapted.ignored[:0],
+        robustness=None,
+        correction=None,
+    )
 
 
 def fit_update(
@@ -108,7 +141,7 @@ def fit_update(
     # Centred, so that a new link leaves the level as it is.
     centre = Z.mean(axis=0)
     problem = _Problem(loss, _as_outputs(margins, loss), np.c_[np.ones(len(y)), Z - centre], y)
-    shares = _variance_shares(start, Z)
+    shares = _variance_shares(start.scores)
     slopes, coefs, joint = map(np.array, zip(*problem.explanations(shares), strict=True))
     chances = softmax(joint)
     coef = np.zeros((problem.features.shape[1], n_predicted))
@@ -128,12 +161,18 @@ def _identity(reference: Reference, ignored: Array, most_features: int, n_predic
     """The correction that changes nothing, with the features of the columns most tied to the label."""
     order = np.argsort(-reference.relevance, kind="stable")
     order = order[~np.isin(reference.columns[order], ignored)]
-    widths = np.bincount(reference.scores.design.source, minlength=len(reference.columns))[order]
+    widths = np.bincount(reference.scores.owner, minlength=len(reference.columns))[order]
     none, read = np.zeros((2, len(reference.columns)), dtype=bool)
     read[order[widths.cumsum() <= most_features]] = True
-    return Regressions(reference, none, read, none).filling(none, n_predicted)
+    regressions = Regressions(reference, none, read, none)
+    linear = regressions.filling(none, n_predicted)
+    scores = replace(linear.scores, bent=np.flatnonzero(np.isin(regressions.at, reference.scores.bent)))
+    empty = np.zeros((len(scores.owner), 0))
+    coef = np.zeros((len(empty), n_predicted))
+    return replace(linear, scores=scores, coef=coef, fill_coef=empty, residual_coef=empty)
 
 
-def _variance_shares(start: Correction, Z: Array) -> Array:
-    """Each feature's prior variance, for columns that have a variance of 1 in all."""
-    return np.full(Z.shape[1], 1 / max(len(start.scores.columns), 1))
+def _variance_shares(scores: Scores) -> Array:
+    """Each feature's part of a prior variance of 1, which the columns share evenly."""
+    is_square = np.arange(len(scores.owner)) >= len(scores.design.source)
+    return np.where(is_square, SQUARES, 1) / max(len(scores.columns), 1)

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from stablelearn._batches.adaptation import Adaptation, adaptation
 from stablelearn._batches.adapted import corrected, typical_row
 from stablelearn._batches.evidence import MAX_ROWS, MIN_ROWS
-from stablelearn._batches.expected import doubts
+from stablelearn._batches.expected import best_estimate, doubts, tempered
 from stablelearn._batches.explanation import Explanation, explain
 from stablelearn._batches.findings import repaired
 from stablelearn._batches.fitted import Fitted
@@ -257,13 +257,12 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         batch can show, such as a cause whose effect has changed. The labelled rows should be a random part.
         """
         found = self._explain(X)
-        adapted = adaptation(found)
-        self.adaptation_ = adapted if y is None else self._with_labels(adapted, as_table(X), y)
+        self.adaptation_ = adaptation(found) if y is None else self._with_labels(found, as_table(X), y)
         if found.n_rows < MIN_ROWS:
             warnings.warn(self.adaptation_.summary, StableLearnWarning, stacklevel=2)
         return self
 
-    def _with_labels(self, adapted: Adaptation, X: Table, y: Vector) -> Adaptation:
+    def _with_labels(self, found: Explanation, X: Table, y: Vector) -> Adaptation:
         labels, at = known_labels(y)
         if len(y) != X.shape[0]:
             raise ValueError(
@@ -274,10 +273,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
         def predicted(candidate: Adaptation) -> tuple[Matrix, Array]:
             trial = self._adapted_as(candidate)
-            encoded = self._as_fitted().tamed(trial._encode_repaired(rows, True))
+            encoded = found.model.tamed(trial._encode_repaired(rows, True))
             return encoded, trial._calibrated().predict(encoded)
 
-        return with_labels(adapted, self._as_fitted(), predicted, codes)
+        return with_labels(found, predicted, codes)
 
     def _adapted_as(self, adapted: Adaptation) -> Self:
         other = copy.copy(self)
@@ -299,14 +298,14 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def _expectations(self, found: Explanation) -> tuple[Array, Array]:
         """The model's predictions for the rows of a batch, and the best estimate of their true chances."""
-        now, best = self.adaptation_, adaptation(found)
-        if now and now.update and now.actions == best.actions:
-            best = now
-        as_it_is = repaired(found.encoded, now.repairs if now else (), found.raw, self.schema_)
-        return (
-            self._learner().predict(found.model.tamed(as_it_is)),
-            self._adapted_as(best)._calibrated().predict(found.model.tamed(found.restored)),
-        )
+        now, tamed = self.adaptation_, found.model.tamed
+        best = best_estimate(found, now)
+
+        def rows(adapted: Adaptation | None) -> Matrix:
+            return tamed(repaired(found.encoded, adapted.repairs if adapted else (), found.raw, self.schema_))
+
+        chances = self._adapted_as(best)._calibrated().predict(rows(best))
+        return self._learner().predict(rows(now)), chances if best.update else tempered(found, chances)
 
     def _explain(self, X: Table) -> Explanation:
         check_is_fitted(self)
