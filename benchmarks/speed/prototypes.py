@@ -38,6 +38,9 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
     rlvq = _fit(CRLVQClassifier(alpha=0, epochs=50), X, y)
     yield Comparison(f"RLVQ, 50 epochs, {n:,} x 50", rlvq, sgd_name, sgd_time)
     yield Comparison(f"Causal-RLVQ, defaults, {n:,} x 50", _fit(fitted, X, y), sgd_name, sgd_time)
+    for rank in ("auto", "full"):
+        matrix = _fit(CRLVQClassifier(metric="matrix", rank=rank), X, y)
+        yield Comparison(f"Matrix relevance, rank {rank}, {n:,} x 50", matrix, sgd_name, sgd_time)
     path = seconds(partial(relevance_path, X, y), 3)
     yield Comparison(f"`relevance_path`, four alphas, {n:,} x 50", path, sgd_name, sgd_time)
 

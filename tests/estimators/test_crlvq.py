@@ -18,6 +18,7 @@ from stablelearn.datasets import make_five_features, make_label_selection, make_
 from tests.helpers import orders
 
 PAPER = {"prototype_rate": 0.01, "relevance_rate": 1e-5, "standardize": False, "shuffle": False}
+EACH_METRIC = pytest.mark.parametrize("metric", ["diagonal", "matrix"])
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def mixed():
     return X.assign(constant=3.0, empty=np.nan), y
 
 
-@parametrize_with_checks([CRLVQClassifier()])
+@parametrize_with_checks([CRLVQClassifier(), CRLVQClassifier(metric="matrix")])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -72,13 +73,16 @@ def test_relevance_moves_from_effects_to_causes_as_alpha_grows(settings):
     assert shares.loc["cause", 2] > shares.loc["cause", 0] + 0.1
 
 
-def test_defaults_survive_interventions_and_reversed_selection():
+@EACH_METRIC
+def test_defaults_survive_interventions_and_reversed_selection(metric):
     for make, shift, most in [
         (make_lucas, {"variant": 2}, 0.2),
         (make_label_selection, {"bias_rate": 0.1}, 0.3),
     ]:
         train, test = make(5000, random_state=0), make(5000, random_state=1, **shift)
-        causal, plain = (1 - CRLVQClassifier(alpha=a).fit(*train[:2]).score(*test[:2]) for a in (1, 0))
+        causal, plain = (
+            1 - CRLVQClassifier(metric=metric, alpha=a).fit(*train[:2]).score(*test[:2]) for a in (1, 0)
+        )
         assert causal < most < plain
 
 
@@ -88,10 +92,11 @@ def test_lvq1_keeps_relevances_flat_and_a_huge_rate_never_clears_them(mixed):
     assert CRLVQClassifier(relevance_rate=1e3).fit(X, y).relevances_.sum() == pytest.approx(1)
 
 
-def test_coding_units_and_order_of_columns_do_not_matter(mixed):
+@EACH_METRIC
+def test_coding_units_and_order_of_columns_do_not_matter(mixed, metric):
     X, y = mixed
     recoded = X.assign(size=7 - 1e6 * X["size"], member=np.where(X.member, "no", "yes")).iloc[:, ::-1]
-    first, second = CRLVQClassifier().fit(X, y), CRLVQClassifier().fit(recoded, y)
+    first, second = (CRLVQClassifier(metric=metric).fit(table, y) for table in (X, recoded))
     np.testing.assert_allclose(first.predict_proba(X), second.predict_proba(recoded), atol=1e-6)
 
 
@@ -120,55 +125,68 @@ def test_indicators_of_one_category_are_not_partners(mixed):
 
 
 @pytest.mark.parametrize("n_noise", [0, 6])
-def test_two_prototypes_per_class_solve_xor(n_noise):
+@EACH_METRIC
+def test_two_prototypes_per_class_solve_xor(n_noise, metric):
     rng = np.random.default_rng(n_noise)
     corners = rng.integers(2, size=(800, 2))
     X = np.hstack([corners + rng.normal(0, 0.12, (800, 2)), rng.normal(size=(800, n_noise))])
     y = corners.sum(axis=1) % 2
-    assert CRLVQClassifier(prototypes_per_class=2).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.97
+    assert (
+        CRLVQClassifier(metric=metric, prototypes_per_class=2).fit(X[:400], y[:400]).score(X[400:], y[400:])
+        > 0.97
+    )
 
 
-def test_prototypes_by_mapping_by_the_user_and_for_a_class_of_one_row(mixed):
+@EACH_METRIC
+def test_prototypes_by_mapping_by_the_user_and_for_a_class_of_one_row(mixed, metric):
     X, y = mixed
     y = np.array(["odd", *y[1:]])
-    model = CRLVQClassifier(prototypes_per_class={"yes": 3, "odd": 2}).fit(X, y)
+    model = CRLVQClassifier(metric=metric, prototypes_per_class={"yes": 3, "odd": 2}).fit(X, y)
     assert model.prototype_labels_.tolist() == ["no", "odd", "yes", "yes", "yes"]
-    model = CRLVQClassifier(initial_prototypes=(X[:2], ["yes", "no"]), prototype_rate=0).fit(X, y)
+    model = CRLVQClassifier(metric=metric, initial_prototypes=(X[:2], ["yes", "no"]), prototype_rate=0).fit(
+        X, y
+    )
     np.testing.assert_allclose(model.describe_prototypes()["size"][["yes", "no"]], X["size"][:2])
 
 
 @pytest.mark.parametrize("standardize", [True, False])
-def test_probabilities_are_calibrated(standardize):
+@EACH_METRIC
+def test_probabilities_are_calibrated(standardize, metric):
     train, test = make_five_features(5000, random_state=0), make_five_features(20_000, random_state=1)
-    chance = CRLVQClassifier(standardize=standardize).fit(*train[:2]).predict_proba(test.X)[:, 1]
+    chance = (
+        CRLVQClassifier(metric=metric, standardize=standardize).fit(*train[:2]).predict_proba(test.X)[:, 1]
+    )
     gaps = (test.y - chance).groupby((chance * 5).astype(int)).sum()
     assert gaps.abs().sum() / len(chance) < 0.02
 
 
-def test_more_columns_than_rows_are_not_overconfident():
+@EACH_METRIC
+def test_more_columns_than_rows_are_not_overconfident(metric):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 400)), rng.integers(2, size=600)
     X[:, :20] += 0.5 * y[:, None]
-    chance = CRLVQClassifier().fit(X[:60], y[:60]).predict_proba(X[60:])[:, 1]
+    chance = CRLVQClassifier(metric=metric).fit(X[:60], y[:60]).predict_proba(X[60:])[:, 1]
     assert log_loss(y[60:], chance) < 0.8 and roc_auc_score(y[60:], chance) > 0.65
 
 
-def test_class_weights_equal_row_weights_and_raise_recall():
+@EACH_METRIC
+def test_class_weights_equal_row_weights_and_raise_recall(metric):
     rng = np.random.default_rng(0)
     y = np.arange(5000) < 25
     X = rng.normal(size=(5000, 3)) + y[:, None]
-    balanced = CRLVQClassifier(class_weight="balanced").fit(X, y)
-    weighted = CRLVQClassifier().fit(X, y, np.where(y, 2500 / 25, 2500 / 4975))
+    balanced = CRLVQClassifier(metric=metric, class_weight="balanced").fit(X, y)
+    weighted = CRLVQClassifier(metric=metric).fit(X, y, np.where(y, 2500 / 25, 2500 / 4975))
     np.testing.assert_allclose(balanced.predict_proba(X), weighted.predict_proba(X), atol=0.06)
-    plain = CRLVQClassifier().fit(X, y)
+    plain = CRLVQClassifier(metric=metric).fit(X, y)
     assert balanced.predict(X[y]).mean() > 0.7 > plain.predict(X[y]).mean()
     assert plain.predict_proba(X)[:, 1].mean() == pytest.approx(0.005, rel=0.1)
 
 
-def test_partial_fit_repeated_equals_fit():
+@EACH_METRIC
+def test_partial_fit_repeated_equals_fit(metric):
     X, y, _ = make_lucas(500, random_state=0)
-    whole = CRLVQClassifier(epochs=3, warmup_epochs=1, **PAPER).fit(X, y)
-    streamed = CRLVQClassifier(warmup_epochs=1, **PAPER)
+    whole = CRLVQClassifier(metric=metric, epochs=3, warmup_epochs=1, **PAPER).fit(X, y)
+    streamed = CRLVQClassifier(metric=metric, warmup_epochs=1, **PAPER)
     for _ in range(3):
         streamed.partial_fit(X, y)
     np.testing.assert_allclose(streamed.prototypes_, whole.prototypes_)
@@ -182,7 +200,16 @@ def test_a_saved_model_predicts_and_goes_on_learning_alike(mixed, tmp_path):
     np.testing.assert_array_equal(first.predict_proba(mixed[0]), second.predict_proba(mixed[0]))
 
 
-@pytest.mark.parametrize("settings", [{}, {"epochs": 3, "shuffle": False, "prototype_rate": 0.01}, PAPER])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"epochs": 3, "shuffle": False, "prototype_rate": 0.01},
+        PAPER,
+        {"metric": "matrix"},
+        PAPER | {"metric": "matrix", "rank": "full"},
+    ],
+)
 def test_dask_partitions_give_the_model_of_the_whole(settings):
     da = pytest.importorskip("dask.array")
     X, y = (part.to_numpy() for part in make_five_features(900, random_state=0)[:2])
@@ -192,9 +219,10 @@ def test_dask_partitions_give_the_model_of_the_whole(settings):
     assert CRLVQClassifier(**settings).partial_fit(*parts).score(X, y) > 0.9
 
 
-def test_a_stream_learns_a_class_that_comes_late():
+@EACH_METRIC
+def test_a_stream_learns_a_class_that_comes_late(metric):
     X, y = load_digits(return_X_y=True)
-    model, early = CRLVQClassifier(alpha=0), np.flatnonzero(y[:400] != 7)
+    model, early = CRLVQClassifier(metric=metric, alpha=0), np.flatnonzero(y[:400] != 7)
     model.partial_fit(X[early], y[early], classes=range(10))
     assert not model.predict_proba(X)[:, 7].any()
     for rows in np.array_split(np.arange(400, 1500), 11):
@@ -208,23 +236,25 @@ def test_a_table_too_large_to_keep_gives_the_same_model(monkeypatch, mixed):
     np.testing.assert_array_equal(CRLVQClassifier(epochs=3).fit(*mixed).relevances_, kept.relevances_)
 
 
-def test_sparse_input_equals_dense_and_wide_input_is_screened(monkeypatch):
+@EACH_METRIC
+def test_sparse_input_equals_dense_and_wide_input_is_screened(monkeypatch, metric):
     X = sparse.random_array((800, 200), density=0.1, format="csr", random_state=0)
     y = X[:, :3].sum(axis=1) > 0
-    dense = CRLVQClassifier().fit(X.toarray(), y)
+    dense = CRLVQClassifier(metric=metric).fit(X.toarray(), y)
     np.testing.assert_allclose(
-        CRLVQClassifier().fit(X, y).predict_proba(X), dense.predict_proba(X), atol=1e-6
+        CRLVQClassifier(metric=metric).fit(X, y).predict_proba(X), dense.predict_proba(X), atol=1e-6
     )
     monkeypatch.setattr(learner, "MOST_SPARSE_AXES", 10)
     with pytest.warns(StableLearnWarning, match="190 are left out"):
-        assert set(CRLVQClassifier().fit(X, y).importances_.nlargest(3).index) == {0, 1, 2}
+        assert set(CRLVQClassifier(metric=metric).fit(X, y).importances_.nlargest(3).index) == {0, 1, 2}
 
 
-def test_predicting_does_not_load_numba(mixed):
+@EACH_METRIC
+def test_predicting_does_not_load_numba(mixed, metric):
     script = (
         "import pickle, sys; m, X = pickle.load(sys.stdin.buffer); m.predict(X); exit('numba' in sys.modules)"
     )
-    fitted = pickle.dumps((CRLVQClassifier().fit(*mixed), mixed[0]))
+    fitted = pickle.dumps((CRLVQClassifier(metric=metric).fit(*mixed), mixed[0]))
     assert subprocess.run([sys.executable, "-c", script], input=fitted, check=False).returncode == 0
 
 
@@ -238,6 +268,8 @@ def test_predicting_does_not_load_numba(mixed):
         ({"class_weight": "even"}, "class_weight"),
         ({"class_weight": {"yes": 0, "no": 0}}, "zero for every class"),
         ({"prototype_rate": 1e3}, "ran away"),
+        ({"metric": "full"}, "metric must be 'diagonal' or 'matrix', not 'full'"),
+        ({"metric": "matrix", "rank": 0}, "rank must be a whole number from 1"),
     ],
 )
 def test_bad_settings_are_named(mixed, settings, message):

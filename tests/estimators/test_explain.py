@@ -21,6 +21,7 @@ MODELS = {
     "own": StableClassifier(RandomForestClassifier(10, min_samples_leaf=40)),
     "crlr": CRLRClassifier(class_weight={0: 3}),
     "two-step": TwoStepClassifier(),
+    "matrix": CRLVQClassifier(metric="matrix", prototypes_per_class=2),
     "crlvq": CRLVQClassifier(),
     "clusters": CRLVQClassifier(prototypes_per_class=2, standardize=False),
     "logistic": PlainLogistic(),

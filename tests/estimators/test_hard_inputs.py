@@ -30,6 +30,7 @@ MODELS = {
     "stable": lambda: StableClassifier(random_state=0),
     "crlr": CRLRClassifier,
     "crlvq": lambda: CRLVQClassifier(random_state=0),
+    "matrix": lambda: CRLVQClassifier(metric="matrix"),
     "two-step": TwoStepClassifier,
 }
 

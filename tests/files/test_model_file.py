@@ -22,7 +22,7 @@ from stablelearn._files import model as model_file
 from stablelearn._files.model.fields import one_of
 from stablelearn._files.model.parts.prototypes import CODEBOOK
 from stablelearn._files.model.values import decode, encode
-from stablelearn._prototypes.codebook import Codebook
+from stablelearn._prototypes.codebook import DiagonalCodebook
 
 KEPT = Path(__file__).parents[1] / "models"
 keeping = runpy.run_path(str(KEPT / "write.py"))
@@ -106,10 +106,10 @@ def test_every_kind_of_format_1_is_kept():
 
 def test_stored_names_do_not_follow_the_names_in_the_code(monkeypatch):
     """Rename a class and all of its attributes, as a refactoring would: the same record serves both."""
-    old = Codebook(np.eye(2), np.arange(2), np.ones(2))
+    old = DiagonalCodebook(np.eye(2), np.arange(2), np.ones(2))
     renamed = dataclasses.make_dataclass("Renamed", ["centres", "codes", "weights"])
-    renamed.__module__ = Codebook.__module__
-    monkeypatch.setattr(f"{Codebook.__module__}.Renamed", renamed, raising=False)
+    renamed.__module__ = DiagonalCodebook.__module__
+    monkeypatch.setattr(f"{DiagonalCodebook.__module__}.Renamed", renamed, raising=False)
     attributes = iter(["centres", "codes", "weights"])
     fields = {name: field._replace(attribute=next(attributes)) for name, field in CODEBOOK.fields.items()}
     declared = one_of(dataclasses.replace(CODEBOOK, home="_prototypes.codebook:Renamed", fields=fields))

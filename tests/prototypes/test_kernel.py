@@ -4,8 +4,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stablelearn._prototypes.calibration import Calibration
-from stablelearn._prototypes.codebook import Codebook
-from stablelearn._prototypes.kernel import minima_by_sweep, present
+from stablelearn._prototypes.codebook import DiagonalCodebook, MatrixCodebook
+from stablelearn._prototypes.kernel import (
+    DiagonalMetric,
+    MatrixMetric,
+    Rates,
+    minima_by_sweep,
+    padded,
+    present,
+)
 
 
 def literal_minima(x, cost, group):
@@ -51,14 +58,70 @@ def test_the_kernel_equals_a_literal_loop_with_ties_gaps_and_groups(seed, sweep)
     expected = prototypes.copy(), relevances.copy()
     literal_pass(X, y, group, expected[0], labels, expected[1], *rates)
     order = (np.argsort(X, axis=1) if sweep else np.empty((0, 0))).astype(np.uint32)
-    present(X, order, y, np.arange(25), group, prototypes, labels, relevances, *rates)
-    np.testing.assert_allclose(prototypes, expected[0], atol=1e-9)
-    np.testing.assert_allclose(relevances, expected[1], atol=1e-9)
+    prototypes, metric = padded(prototypes), DiagonalMetric.of(relevances, rates[2], group, order)
+    present(X, y, np.arange(25), prototypes, labels, metric, False, Rates(*map(float, rates[:2])))
+    np.testing.assert_allclose(prototypes[:, :p], expected[0], atol=1e-9)
+    np.testing.assert_allclose(metric.relevances[:p], expected[1], atol=1e-9)
+
+
+def matrix_cost(x, label, prototypes, labels, omega, noise, generalized):
+    relevance = omega.T @ omega
+    distances = np.array([(x - w) @ relevance @ (x - w) for w in prototypes])
+    if not generalized:
+        return distances.min() * (1 if labels[distances.argmin()] == label else -1)
+    distances += noise @ np.diag(relevance)
+    right, wrong = distances[labels == label].min(), distances[labels != label].min()
+    return (right - wrong) / (right + wrong)
+
+
+def finite_differences(cost, at):
+    steps = 1e-6 * np.eye(at.size).reshape(-1, *at.shape)
+    return np.reshape([cost(at + step) - cost(at - step) for step in steps], at.shape) / 2e-6
+
+
+@pytest.mark.parametrize("generalized", [True, False])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_matrix_step_goes_down_the_finite_differences_of_the_cost(seed, generalized):
+    rng = np.random.default_rng(seed)
+    p, labels, y = rng.integers(2, 12), np.array([0, 0, 1, 2]), rng.integers(3, size=1)
+    X, w, omega = (rng.normal(size=(n, p)) for n in (1, 4, rng.integers(1, p + 1)))
+    X[0, 0], noise = rng.choice([X[0, 0], np.nan]), rng.exponential(size=p) * (seed % 2)
+    x = np.nan_to_num(X[0])
+    by_w = finite_differences(lambda w: matrix_cost(x, y[0], w, labels, omega, noise, generalized), w)
+    by_omega = finite_differences(lambda o: matrix_cost(x, y[0], w, labels, o, noise, generalized), omega)
+    prototypes, metric = padded(w), MatrixMetric.of(omega, noise, 4)
+    present(X, y, np.arange(1), prototypes, labels, metric, generalized, Rates(0.3, 0.7))
+    moved = omega - 0.7 * by_omega
+    np.testing.assert_allclose(prototypes[:, :p], w - 0.3 * by_w, atol=1e-6)
+    np.testing.assert_allclose(metric.omega[:, :p], moved / np.linalg.norm(moved), atol=1e-6)
+
+
+@pytest.mark.parametrize(("labels", "w"), [([0, 0], 1.0), ([1, 1], 1.0), ([0, 1], 0.0)])
+def test_a_row_without_two_classes_to_choose_from_or_on_both_moves_nothing(labels, w):
+    prototypes, metric = padded(np.full((2, 4), w)), MatrixMetric.of(np.eye(4) / 2, np.zeros(4), 2)
+    rows = np.zeros((1, 4)), np.array([0]), np.arange(1)
+    present(*rows, prototypes, np.array(labels), metric, True, Rates(1.0, 1.0))
+    assert (prototypes[:, :4] == w).all() and (metric.omega[:, :4] == np.eye(4) / 2).all()
+
+
+def test_matrix_distances_equal_their_definition_and_those_between_coordinates():
+    rng = np.random.default_rng(0)
+    w, omega, points = rng.normal(size=(3, 5)), rng.normal(size=(2, 5)), rng.normal(size=(9, 5))
+    points[rng.random((9, 5)) < 0.2] = np.nan
+    codebook = MatrixCodebook(w, np.arange(3), omega, np.zeros(5))
+    offsets = np.nan_to_num(points) - w[:, None]
+    literal = np.einsum("mij,jk,mik->mi", offsets, omega.T @ omega, offsets)
+    np.testing.assert_allclose(codebook.class_distances(points, 3), literal)
+    between = codebook.coordinates(points) - codebook.coordinates(w)[:, None]
+    np.testing.assert_allclose((between**2).sum(axis=2), literal)
+    directions = codebook.coordinates(np.eye(5))
+    eigenvalues = np.linalg.eigvalsh(omega.T @ omega)[:-3:-1]
+    np.testing.assert_allclose(directions.T @ directions, np.diag(eigenvalues), atol=1e-12)
 
 
 def test_distances_equal_their_definition_far_from_zero():
     rng = np.random.default_rng(0)
-    codebook = Codebook(1e8 + rng.normal(size=(3, 4)), np.array([0, 0, 2]), rng.random(4))
+    codebook = DiagonalCodebook(1e8 + rng.normal(size=(3, 4)), np.array([0, 0, 2]), rng.random(4))
     points = np.where(rng.random((9, 4)) < 0.3, np.nan, 1e8 + rng.normal(size=(9, 4)))
     literal = np.nansum(codebook.relevances * (points - codebook.prototypes[:, None]) ** 2, axis=2)
     expected = [literal[:2].min(axis=0), np.full(9, np.inf), literal[2]]

@@ -1,12 +1,14 @@
-"""Causal-RLVQ (Mwebaze, Biehl and Quinn, 2011), with RLVQ and LVQ1 as special cases."""
+"""Causal-RLVQ (Mwebaze, Biehl and Quinn, 2011), with RLVQ and LVQ1 as special cases, and matrix relevance."""
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,7 +27,7 @@ from stablelearn._tables.target import Classes, as_labels
 from stablelearn._tables.training import training_set
 
 
-class CRLVQClassifier(TableClassifier):
+class CRLVQClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableClassifier):
     """A nearest-prototype classifier whose distance favours the label's causes.
 
     Each row draws its nearest prototype closer if their classes agree, and pushes it away if not. The
@@ -35,10 +37,19 @@ class CRLVQClassifier(TableClassifier):
     ``standardize=False, shuffle=False``, with numbers for the rates and epochs, is the paper's procedure.
     Its Equation 3 is misprinted: the update here is the one that gives its results (see the maths page).
 
+    With ``metric="matrix"`` the distance also weights pairs of columns, so it can follow a boundary that
+    runs across correlated ones. That is GMLVQ (Schneider, Biehl and Hammer, 2009), trained as if columns
+    that look like the label's effects were noisy.
+
     Parameters
     ----------
     alpha : float, default=1.0
-        The paper's alpha: how strongly to favour causes. 0 is RLVQ.
+        The paper's alpha: how strongly to favour causes. 0 is RLVQ, or GMLVQ with a matrix.
+    metric : {"diagonal", "matrix"}, default="diagonal"
+        One relevance for each column, or a matrix of them.
+    rank : int, "auto" or "full", default="auto"
+        How many directions a matrix measures, up to 1,024. "auto" is one fewer than the prototypes, which is
+        all that they can differ in, but from 2 to 32. The diagonal metric ignores it.
     prototypes_per_class : int or mapping of class to int, default=1
         One prototype starts at its class's mean, and several at its k-means centres. A class that a mapping
         leaves out gets one.
@@ -46,8 +57,9 @@ class CRLVQClassifier(TableClassifier):
         A prototype moves by this rate times the relevance times its offset from the row. "auto" follows
         the number of rows and epochs.
     relevance_rate : float or "auto", default="auto"
-        The paper's eta. 0 is LVQ1. With a number, all relevances start equal. "auto" follows the number of
-        rows, epochs and columns and, with `standardize`, starts from relevances fitted by least squares.
+        The paper's eta. 0 is LVQ1, or GLVQ with a full matrix. With a number, all relevances start equal,
+        and a matrix of lower rank at random. "auto" follows the number of rows, epochs and columns and, with
+        `standardize`, starts from a metric fitted by least squares.
     epochs : int or "auto", default="auto"
         Passes over all rows; 0 keeps the starting prototypes. "auto" takes the class means from all rows,
         then runs 20 short epochs, of 500 to 2,500 rows drawn from a sample of at most 50,000.
@@ -65,12 +77,12 @@ class CRLVQClassifier(TableClassifier):
         Rows with the training table's columns, and their classes, to start from. They take the place of
         `prototypes_per_class` for the classes that they cover.
     random_state : int or numpy.random.RandomState, optional, default=0
-        Seed of the shuffling and of k-means.
+        Seed of the shuffling, of k-means and of a random matrix.
 
     Attributes
     ----------
     relevances_ : ndarray of shape (n_features_in_,)
-        Each column's relevance, summed over its indicators. They add up to 1.
+        Each column's relevance, summed over its indicators. They add up to 1. Of a matrix, the diagonal.
     importances_ : pandas.Series
         The same, by column name.
     prototypes_ : ndarray of shape (n_prototypes, n_features_in_)
@@ -93,6 +105,8 @@ class CRLVQClassifier(TableClassifier):
         self,
         *,
         alpha: float = 1.0,
+        metric: Literal["diagonal", "matrix"] = "diagonal",
+        rank: int | Literal["auto", "full"] = "auto",
         prototypes_per_class: int | Mapping[Hashable, int] = 1,
         prototype_rate: float | Literal["auto"] = "auto",
         relevance_rate: float | Literal["auto"] = "auto",
@@ -105,6 +119,8 @@ class CRLVQClassifier(TableClassifier):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.alpha = alpha
+        self.metric = metric
+        self.rank = rank
         self.prototypes_per_class = prototypes_per_class
         self.prototype_rate = prototype_rate
         self.relevance_rate = relevance_rate
@@ -164,10 +180,23 @@ class CRLVQClassifier(TableClassifier):
         self.model_, self.adaptation_ = extend(model, rows, self._settings()), None
         return self
 
+    def transform(self, X: Table) -> np.ndarray:
+        """Each row's coordinates along the metric's principal directions, the most relevant first.
+
+        Their squared Euclidean distances are the model's distances. A matrix gives `rank` of them, and the
+        diagonal metric one for each number or indicator.
+        """
+        check_is_fitted(self)
+        return self._map_rows(X, self.model_.coordinates)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.model_.codebook.rank
+
     @property
     def relevances_(self) -> np.ndarray:
         check_is_fitted(self)
-        relevances = self.model_.codebook.relevances
+        relevances = self.model_.codebook.diagonal
         return np.bincount(self.model_.design.source, relevances / relevances.sum(), self.n_features_in_)
 
     @property
@@ -223,6 +252,10 @@ class CRLVQClassifier(TableClassifier):
 
     def _settings(self) -> Settings:
         check_number("alpha", self.alpha)
+        if self.metric not in ("diagonal", "matrix"):
+            raise ValueError(f"metric must be 'diagonal' or 'matrix', not {self.metric!r}.")
+        if not (self.rank in ("auto", "full") or (isinstance(self.rank, Integral) and int(self.rank) > 0)):
+            raise ValueError(f"rank must be a whole number from 1, 'auto' or 'full', not {self.rank!r}.")
         check_number_or_auto("prototype_rate", self.prototype_rate)
         check_number_or_auto("relevance_rate", self.relevance_rate)
         check_number_or_auto("epochs", self.epochs, whole=True)
@@ -234,6 +267,8 @@ class CRLVQClassifier(TableClassifier):
             class_weight = self._by_class("class_weight", self.class_weight or 1)
         return Settings(
             self.alpha,
+            self.metric,
+            self.rank,
             self._by_class("prototypes_per_class", self.prototypes_per_class, least=1, whole=True).astype(
                 int
             ),

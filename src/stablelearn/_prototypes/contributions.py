@@ -1,7 +1,5 @@
 """Each column's part in how much nearer a row is to one class's prototype than to the others'."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from stablelearn._core.arrays import sum_columns
@@ -25,13 +23,14 @@ def _terms(model: PrototypeModel, points: Array, direction: Array) -> Array:
     """
     assert model.calibration is not None
     codebook, origin = model.codebook, model.codebook.prototypes.mean(axis=0)
-    prototypes, each = codebook.prototypes - origin, np.arange(len(codebook.labels))
-    distances = replace(codebook, labels=each).class_distances(points, len(each))
+    prototypes, distances = codebook.prototypes - origin, codebook.distances(points)
     weights = np.zeros((len(direction), len(prototypes)))
     for label in np.unique(codebook.labels):
         own = np.flatnonzero(codebook.labels == label)
         weights[np.arange(len(direction)), own[distances[own].argmin(axis=0)]] = direction[:, label]
     slopes = model.calibration.slopes
     weights *= slopes[codebook.labels[distances.argmin(axis=0)]][:, None] if len(slopes) > 1 else slopes
-    pulls = prototypes * codebook.relevances
-    return np.nan_to_num(2 * (points - origin) * (weights @ pulls) - weights @ (prototypes * pulls))
+    pulls = codebook.weighted(prototypes)
+    return np.nan_to_num(
+        2 * (codebook.as_read(points) - origin) * (weights @ pulls) - weights @ (prototypes * pulls)
+    )

@@ -12,14 +12,17 @@ from stablelearn._core.blocks import Block, Rows, row_slices, split
 from stablelearn._core.progress import track
 from stablelearn._core.types import Matrix
 from stablelearn._prototypes.calibration import Calibration
-from stablelearn._prototypes.codebook import Codebook
+from stablelearn._prototypes.codebook import Codebook, DiagonalCodebook, MatrixCodebook
+from stablelearn._prototypes.matrix_start import Rank, plain_matrix, rank_of, start_matrix
 from stablelearn._prototypes.scaling import ClassSums, class_sums, project, standardized
 from stablelearn._prototypes.start import follow_means, place_prototypes, start_relevances
-from stablelearn._prototypes.training import Batch, Rate, Trainer
+from stablelearn._prototypes.training import Batch, Pace, Rate, Trainer
 from stablelearn._tables.design import GAP, MAX_INDICATORS, Design
 from stablelearn._tables.schema import Schema
 
 AUTO_EPOCHS, LEAST_AUTO_VISITS, MOST_AUTO_VISITS = 20, 500, 2_500
+# With a large matrix metric, an automatic epoch is cut to this many products: some 0.1 s.
+MOST_AUTO_PRODUCTS = 2**28
 SAMPLE_ROWS, LEAST_SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 2_000, 2**24
 # A table of up to this many cells is projected and sorted once, and a larger one in every epoch.
 KEPT_CELLS = 2**27
@@ -40,6 +43,8 @@ class Settings:
     """The estimator's checked parameters, by class code. `class_weight` is None for balanced classes."""
 
     alpha: float
+    metric: Literal["diagonal", "matrix"]
+    rank: Rank
     counts: np.ndarray
     class_weight: np.ndarray | None
     prototype_rate: Rate
@@ -52,12 +57,19 @@ class Settings:
 
     @property
     def fits_start(self) -> bool:
-        return self.standardize and self.relevance_rate == "auto"
+        return (self.standardize or self.metric == "matrix") and self.relevance_rate == "auto"
+
+    def presented(self, block: Block, totals: np.ndarray) -> Block:
+        """Rows that have their class weights already, with the weights by which training draws them.
+
+        GLVQ's cost gives up on a rare class, so a fitted matrix sees every class equally often.
+        """
+        if not (self.metric == "matrix" and self.fits_start):
+            return block
+        return block._replace(weight=block.weight * _balancing(totals * self.factors(totals))[block.y])
 
     def factors(self, totals: np.ndarray) -> np.ndarray:
-        if self.class_weight is not None:
-            return self.class_weight
-        return totals.sum() / np.count_nonzero(totals) * reciprocal(totals)
+        return _balancing(totals) if self.class_weight is None else self.class_weight
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,11 @@ class PrototypeModel:
         parts = (project(self.design, X[run]) for run in row_slices(X, len(self.design.source)))
         distances = [self.codebook.class_distances(points, len(self.totals)) for points in parts]
         return self.calibration.probabilities(np.hstack(distances)).T
+
+    def coordinates(self, X: Matrix) -> np.ndarray:
+        """Each encoded row along the metric's principal directions, of shape (n_rows, rank)."""
+        parts = (project(self.design, X[run]) for run in row_slices(X, len(self.design.source)))
+        return np.vstack([self.codebook.coordinates(points) for points in parts])
 
 
 def begin(
@@ -111,35 +128,51 @@ def begin(
     else:
         class_means = sums.class_means / design.inverse_scale + design.center
         variance = float((sums.variance / design.inverse_scale**2).sum() / max(len(axes), 1))
-        design = replace(design, center=np.zeros(len(axes)), inverse_scale=np.ones(len(axes)))
+        # A matrix metric reads a gap as zero, so there zero must be the mean.
+        center = (sums.mean / design.inverse_scale + design.center) * (settings.metric == "matrix")
+        design, class_means = (
+            replace(design, center=center, inverse_scale=np.ones(len(axes))),
+            class_means - center,
+        )
     sample = sample._replace(X=project(design, sample.X))
 
     prototypes, labels = np.empty((0, len(axes))), np.empty(0, np.int64)
     if given is not None:
         prototypes, labels = project(design, given.X), given.y
         prototypes = np.where(np.isnan(prototypes), class_means[labels], prototypes)
-    codebook = Codebook(prototypes, labels, np.ones(len(axes)) / np.sqrt(len(axes)))
+    codebook: Codebook = DiagonalCodebook(prototypes, labels, np.ones(len(axes)) / np.sqrt(len(axes)))
     codebook = place_prototypes(
         codebook, sample, class_means, settings.counts * (sums.totals > 0), settings.seed
     )
+    if settings.metric == "matrix":
+        n_prototypes = max(len(codebook.labels), settings.counts.sum())
+        rank = rank_of(settings.rank, n_prototypes, len(axes))
+        codebook = plain_matrix(codebook, sample, design.source, rank, settings.seed)
     if settings.fits_start and len(axes):
         separation = sums.separation * np.sign(design.inverse_scale)
-        codebook = start_relevances(codebook, sample, separation, design.source, settings.alpha)
+        codebook = _started(codebook, sample, separation, design.source, settings.alpha)
     return PrototypeModel(design, codebook, None, variance, totals, n_screened_out), sample
 
 
 def train(model: PrototypeModel, rows: Rows, sample: Block, settings: Settings) -> PrototypeModel:
     """Run all epochs on a model from `begin`, and calibrate it."""
-    trainer, codebook, kept = _trainer(model, settings), model.codebook, None
+    codebook, kept = model.codebook, None
+    is_discriminant = not codebook.has_clusters and codebook.rank >= len(codebook.labels) - 1
+    trainer = _trainer(model, settings, only_refines=settings.fits_start and is_discriminant)
     if settings.epochs == "auto":
         epochs, n_visits = (
             AUTO_EPOCHS,
             round(np.clip(sample.weight.sum(), LEAST_AUTO_VISITS, MOST_AUTO_VISITS)),
         )
+        if isinstance(codebook, MatrixCodebook):
+            # Updating omega costs about as much as measuring the distance to eight more prototypes.
+            products = (len(codebook.labels) + 8) * max(codebook.omega.size, 1)
+            n_visits = min(n_visits, MOST_AUTO_PRODUCTS // products + 1)
         if settings.shuffle:
             # With equal rows side by side, a weight draws the same visits as so many repeats.
             sample = sample.take(np.argsort(_row_keys(sample.X), kind="stable"))
-        kept, total = [trainer.prepare(sample)], sample.weight.sum()
+        presented = settings.presented(sample, model.totals)
+        kept, total = [trainer.prepare(presented, codebook)], presented.weight.sum()
     else:
         epochs, n_visits = settings.epochs, rows.n_rows
         total = model.totals @ settings.factors(model.totals)
@@ -152,7 +185,7 @@ def train(model: PrototypeModel, rows: Rows, sample: Block, settings: Settings) 
         relevance_pace = 1 / (epochs - warmup) / n_visits if epoch >= warmup else 0
         for batch in kept or _batches(model, rows, trainer, settings):
             visits = batch.visits(round(n_visits * batch.cumulative_weight[-1] / total), epoch)
-            codebook = trainer.step(codebook, batch, visits, (pace, relevance_pace))
+            codebook = trainer.step(codebook, batch, visits, Pace(pace, relevance_pace))
     model = replace(model, codebook=codebook, n_epochs=epochs, n_visits=epochs * n_visits)
     return _calibrated(model, sample, settings)
 
@@ -161,7 +194,7 @@ def extend(model: PrototypeModel, rows: Rows, settings: Settings) -> PrototypeMo
     """Make one pass over `rows`, block by block. The model's totals must not include them yet."""
     if settings.standardize:
         model = replace(model, design=model.design.clipped(STREAM_DEVIATIONS))
-    trainer = _trainer(model, settings)
+    trainer = _trainer(model, settings, only_refines=False)
     warming_up = settings.warmup_epochs != "auto" and model.n_epochs < settings.warmup_epochs
     for block in _blocks(rows, model.design):
         added = np.bincount(block.y, block.weight, len(model.totals))
@@ -175,13 +208,27 @@ def extend(model: PrototypeModel, rows: Rows, settings: Settings) -> PrototypeMo
         counts = settings.counts * (sums.totals > 0)
         codebook = place_prototypes(codebook, block, sums.class_means, counts, settings.seed)
         pace = np.log1p(n_visits / (model.n_visits + STREAM_HEAD_START)) / n_visits
-        batch = trainer.prepare(block)
+        batch = trainer.prepare(settings.presented(block, model.totals), codebook)
         visits = batch.visits(n_visits, model.n_epochs)
-        codebook = trainer.step(codebook, batch, visits, (pace, 0 if warming_up else pace / 5))
+        codebook = trainer.step(codebook, batch, visits, Pace(pace, 0 if warming_up else pace / 5))
         model = _calibrated(
             replace(model, codebook=codebook, n_visits=model.n_visits + n_visits), block, settings
         )
     return replace(model, n_epochs=model.n_epochs + 1)
+
+
+def _started(
+    codebook: Codebook, sample: Block, separation: np.ndarray, source: np.ndarray, alpha: float
+) -> Codebook:
+    """The codebook with a metric that is fitted to `sample` in closed form."""
+    if isinstance(codebook, DiagonalCodebook):
+        return start_relevances(codebook, sample, separation, source, alpha)
+    assert isinstance(codebook, MatrixCodebook)
+    return start_matrix(codebook, sample, alpha)
+
+
+def _balancing(totals: np.ndarray) -> np.ndarray:
+    return totals.sum() / np.count_nonzero(totals) * reciprocal(totals)
 
 
 def _sample(rows: Rows, n_axes: int) -> Block:
@@ -207,10 +254,11 @@ def _batches(model: PrototypeModel, rows: Rows, trainer: Trainer, settings: Sett
     factors = settings.factors(model.totals)
     for block in _blocks(rows, model.design):
         if len(block.y):
-            yield trainer.prepare(block._replace(weight=block.weight * factors[block.y]))
+            block = block._replace(weight=block.weight * factors[block.y])
+            yield trainer.prepare(settings.presented(block, model.totals), model.codebook)
 
 
-def _trainer(model: PrototypeModel, settings: Settings) -> Trainer:
+def _trainer(model: PrototypeModel, settings: Settings, only_refines: bool) -> Trainer:
     return Trainer(
         settings.alpha,
         settings.prototype_rate,
@@ -219,6 +267,7 @@ def _trainer(model: PrototypeModel, settings: Settings) -> Trainer:
         model.variance,
         np.float32 if settings.standardize else np.float64,
         np.random.default_rng([settings.seed, model.n_epochs]) if settings.shuffle else None,
+        only_refines,
     )
 
 
@@ -244,7 +293,7 @@ def _calibrated(model: PrototypeModel, sample: Block, settings: Settings) -> Pro
         for fold in np.unique(folds) if folds.any() else ():
             rest = sample.take(folds != fold)
             separation = ClassSums.of(*rest, n_classes).separation
-            codebook = start_relevances(model.codebook, rest, separation, model.design.source, settings.alpha)
+            codebook = _started(model.codebook, rest, separation, model.design.source, settings.alpha)
             distances[:, folds == fold] = _distances(codebook, sample.X[folds == fold], n_classes)
     # Each row drew its own prototype nearer, by as much as it would have drawn a mean.
     seen = np.maximum(model.totals, np.bincount(sample.y, minlength=n_classes))

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from stablelearn._core.blocks import Block
 from stablelearn._core.threads import fork_safe_openmp
-from stablelearn._prototypes.codebook import Codebook
+from stablelearn._prototypes.codebook import Codebook, DiagonalCodebook
 from stablelearn._prototypes.scaling import ClassSums
 
 # Only this many axes are compared in pairs, so that the start stays linear in the number of columns.
@@ -63,8 +63,8 @@ def _clusters(points: np.ndarray, weight: np.ndarray, count: int, seed: int) -> 
 
 
 def start_relevances(
-    codebook: Codebook, sample: Block, separation: np.ndarray, source: np.ndarray, alpha: float
-) -> Codebook:
+    codebook: DiagonalCodebook, sample: Block, separation: np.ndarray, source: np.ndarray, alpha: float
+) -> DiagonalCodebook:
     """Replace the relevances with ones fitted to the class means."""
     relevances = _least_squares(sample, separation, source, alpha)
     if codebook.has_clusters:
@@ -85,7 +85,7 @@ def _least_squares(sample: Block, separation: np.ndarray, source: np.ndarray, al
     top = np.argsort(-strength, kind="stable")[:PAIRED_AXES]
     points = np.nan_to_num(sample.X[:, top], copy=False) * np.sqrt(sample.weight / n_rows)[:, None]
     correlation, shared = points.T @ points, separation[:, top].T @ separation[:, top]
-    evidence = _collider_evidence(correlation, shared, source[top], n_rows)
+    evidence = collider_evidence(correlation, shared, source[top], n_rows)
     ridge = RIDGE + RIDGE_PER_ALPHA * alpha * (evidence.max() - evidence)
     system = correlation * shared + np.diag(ridge * strength[top] + 1 / n_rows)
     # Noise alone separates the classes by about this much, which would add up over a category's indicators.
@@ -96,7 +96,7 @@ def _least_squares(sample: Block, separation: np.ndarray, source: np.ndarray, al
     return relevances / relevances.sum() if relevances.sum() > 1e-9 else np.full(len(source), 1 / len(source))
 
 
-def _collider_evidence(
+def collider_evidence(
     correlation: np.ndarray, shared: np.ndarray, source: np.ndarray, n_rows: float
 ) -> np.ndarray:
     """From 0 to 1: whether each axis's column has an independent partner that also predicts the label.

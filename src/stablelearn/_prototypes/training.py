@@ -1,18 +1,34 @@
 """Presenting rows to the kernel: which rows, in what order, and at what rates."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from stablelearn._core.blocks import Block
-from stablelearn._prototypes.codebook import Codebook
+from stablelearn._prototypes.codebook import Codebook, DiagonalCodebook, MatrixCodebook
+
+if TYPE_CHECKING:
+    from stablelearn._prototypes.kernel import DiagonalMetric, MatrixMetric
 
 Rate = float | Literal["auto"]
 
 # A class mean is nearly in place at the start. Cluster centres ignore the other classes, and must go further.
 CLUSTER_TRAVEL = 25
+# A run's steps of a matrix metric add up to this. A start that is already the best linear rule needs little.
+MATRIX_TRAVEL, REFINING_TRAVEL = 10.0, 0.1
+# One step changes a row's projected offset by about this share of its length, at most.
+MOST_MATRIX_STEP = 0.05
+# This many rows give a typical distance closely enough to set a rate.
+TYPICAL_ROWS = 256
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+class Pace(NamedTuple):
+    """The share of a whole automatic run that one visit makes. In a warm-up, the metric's is 0."""
+
+    prototypes: float
+    metric: float
 
 
 class Batch(NamedTuple):
@@ -35,7 +51,10 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Trainer:
-    """The update's settings. `variance` is the axes' mean variance, and `groups` their source columns."""
+    """The update's settings. `variance` is the axes' mean variance, and `groups` their source columns.
+
+    `only_refines` says that a matrix metric starts near its optimum.
+    """
 
     alpha: float
     prototype_rate: Rate
@@ -44,43 +63,86 @@ class Trainer:
     variance: float
     dtype: type
     shuffler: np.random.Generator | None
+    only_refines: bool
 
-    def prepare(self, block: Block) -> Batch:
+    def prepare(self, block: Block, codebook: Codebook) -> Batch:
         from stablelearn._prototypes.kernel import MOST_PAIRED_COLUMNS
 
         points = np.require(block.X, self.dtype, ("C", "W"))
-        sweeps = points.shape[1] > MOST_PAIRED_COLUMNS and self.alpha and self.relevance_rate
+        has_partners = isinstance(codebook, DiagonalCodebook) and self.alpha and self.relevance_rate
+        sweeps = has_partners and points.shape[1] > MOST_PAIRED_COLUMNS
         order = np.argsort(points, axis=1) if sweeps else np.empty((0, 0))
         return Batch(points, order.astype(np.uint32), block.y.astype(np.int64), np.cumsum(block.weight))
 
-    def step(
-        self, codebook: Codebook, batch: Batch, visits: np.ndarray, pace: tuple[float, float]
-    ) -> Codebook:
-        """The codebook after these visits.
-
-        `pace` is the share of a whole automatic run that one visit makes, for prototypes and for relevances.
-        A relevance pace of 0 is a warm-up.
-        """
-        from stablelearn._prototypes.kernel import present
-
-        prototypes, relevances = np.array(codebook.prototypes, order="C"), codebook.relevances.copy()
-        if not (n_axes := len(relevances)):
+    def step(self, codebook: Codebook, batch: Batch, visits: np.ndarray, pace: Pace) -> Codebook:
+        """The codebook after these visits."""
+        if not (len(self.groups) and len(visits)):
             return codebook
-        relevance_rate = self.relevance_rate if pace[1] else 0
-        if relevance_rate == "auto":
-            # The more axes, the more the partner term reflects a column's shape and not its dependence.
-            relevance_rate = 3 * pace[1] / (self.variance * n_axes * (10 + self.alpha * n_axes))
-        if relevance_rate:
-            relevances /= relevances.sum()
-        prototype_rate = self.prototype_rate
-        if prototype_rate == "auto":
-            travel = len(prototypes) * (CLUSTER_TRAVEL if codebook.has_clusters else 1)
-            prototype_rate = min(pace[0] * travel, 0.1) * relevances.sum() / (relevances @ relevances)
         if self.shuffler is not None:
             visits = self.shuffler.permutation(visits)
-        rates = float(prototype_rate), float(relevance_rate), float(self.alpha)
-        rows = batch.points, batch.order, batch.y, visits
-        present(*rows, self.groups, prototypes, codebook.labels.astype(np.int64), relevances, *rates)
-        if not (np.abs(prototypes).max() < 1e100 and np.isfinite(relevances).all()):
-            raise ValueError("The prototypes ran away. Lower prototype_rate, or set it to 'auto'.")
-        return replace(codebook, prototypes=prototypes, relevances=relevances)
+        if isinstance(codebook, DiagonalCodebook):
+            return self._causal_rlvq(codebook, batch, visits, pace)
+        assert isinstance(codebook, MatrixCodebook)
+        return self._gmlvq(codebook, batch, visits, pace)
+
+    def _causal_rlvq(
+        self, codebook: DiagonalCodebook, batch: Batch, visits: np.ndarray, pace: Pace
+    ) -> Codebook:
+        from stablelearn._prototypes.kernel import DiagonalMetric
+
+        relevances, n_axes = codebook.relevances, len(self.groups)
+        # The more axes, the more the partner term reflects a column's shape and not its dependence.
+        automatic = 3 * pace.metric / (self.variance * n_axes * (10 + self.alpha * n_axes))
+        if relevance_rate := _chosen(self.relevance_rate, automatic) if pace.metric else 0.0:
+            relevances = relevances / relevances.sum()
+        automatic = _prototype_step(codebook, pace) * relevances.sum() / (relevances @ relevances)
+        rates = _chosen(self.prototype_rate, automatic), relevance_rate
+        metric = DiagonalMetric.of(relevances, self.alpha, self.groups, batch.order)
+        prototypes = _presented(codebook, batch, visits, metric, rates, generalized=False)
+        return replace(codebook, prototypes=prototypes, relevances=metric.relevances[:n_axes])
+
+    def _gmlvq(self, codebook: MatrixCodebook, batch: Batch, visits: np.ndarray, pace: Pace) -> Codebook:
+        from stablelearn._prototypes.kernel import MatrixMetric
+
+        omega, noise, n_axes = codebook.omega, self.alpha * codebook.effect_variance, len(self.groups)
+        # The cost is a ratio of distances, so its gradients go as one over a typical distance.
+        typical = codebook.distances(batch.points[visits[:TYPICAL_ROWS]]).mean() + noise @ codebook.diagonal
+        travel = REFINING_TRAVEL if self.only_refines else MATRIX_TRAVEL
+        step = min(pace.prototypes * travel, MOST_MATRIX_STEP / n_axes)
+        rates = (
+            _chosen(self.prototype_rate, _prototype_step(codebook, pace) * typical),
+            _chosen(self.relevance_rate, step * typical / self.variance) if pace.metric else 0.0,
+        )
+        metric = MatrixMetric.of(omega, noise, len(codebook.labels))
+        prototypes = _presented(codebook, batch, visits, metric, rates, generalized=True)
+        return replace(codebook, prototypes=prototypes, omega=metric.omega[:, :n_axes].copy())
+
+
+def _chosen(rate: Rate, automatic: float) -> float:
+    return float(automatic if rate == "auto" else rate)
+
+
+def _prototype_step(codebook: Codebook, pace: Pace) -> float:
+    """The share of its offset from a row by which a prototype moves, at the automatic rate."""
+    travel = len(codebook.labels) * (CLUSTER_TRAVEL if codebook.has_clusters else 1)
+    return min(pace.prototypes * travel, 0.1)
+
+
+def _presented(
+    codebook: Codebook,
+    batch: Batch,
+    visits: np.ndarray,
+    metric: "DiagonalMetric | MatrixMetric",
+    rates: tuple[float, float],
+    generalized: bool,
+) -> np.ndarray:
+    """The prototypes after these visits. The metric changes in place."""
+    from stablelearn._prototypes.kernel import Rates, padded, present
+
+    prototypes, labels = padded(codebook.prototypes), codebook.labels.astype(np.int64)
+    present(batch.points, batch.y, visits, prototypes, labels, metric, generalized, Rates(*rates))
+    if not (np.abs(prototypes).max() < 1e100 and np.isfinite(metric[0]).all()):
+        raise ValueError(
+            "The prototypes ran away. Lower prototype_rate and relevance_rate, or set them to 'auto'."
+        )
+    return prototypes[:, : batch.points.shape[1]].copy()

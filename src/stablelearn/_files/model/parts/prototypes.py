@@ -3,13 +3,22 @@
 from stablelearn._files.model.fields import NUMBER, WHOLE, Field, Part, floats, integers, one_of, optional
 from stablelearn._files.model.parts.tables import DESIGN
 
+_PROTOTYPES = {
+    "prototypes": Field("prototypes", floats("prototypes", "axes")),
+    "classes": Field("labels", integers("prototypes")),
+}
 CODEBOOK = Part(
     "codebook",
-    "_prototypes.codebook:Codebook",
+    "_prototypes.codebook:DiagonalCodebook",
+    {**_PROTOTYPES, "relevances": Field("relevances", floats("axes"))},
+)
+MATRIX_CODEBOOK = Part(
+    "matrix_codebook",
+    "_prototypes.codebook:MatrixCodebook",
     {
-        "prototypes": Field("prototypes", floats("prototypes", "axes")),
-        "classes": Field("labels", integers("prototypes")),
-        "relevances": Field("relevances", floats("axes")),
+        **_PROTOTYPES,
+        "omega": Field("omega", floats("rank", "axes")),
+        "effect_variance": Field("effect_variance", floats("axes")),
     },
 )
 CALIBRATION = Part(
@@ -27,7 +36,7 @@ PROTOTYPE_MODEL = Part(
     "_prototypes.learner:PrototypeModel",
     {
         "design": Field("design", one_of(DESIGN)),
-        "codebook": Field("codebook", one_of(CODEBOOK)),
+        "codebook": Field("codebook", one_of(CODEBOOK, MATRIX_CODEBOOK)),
         "calibration": Field("calibration", optional(one_of(CALIBRATION))),
         "mean_variance": Field("variance", NUMBER),
         "class_weights": Field("totals", floats("classes")),
