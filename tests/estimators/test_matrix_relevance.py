@@ -136,6 +136,13 @@ def test_a_wide_table_needs_no_square_matrix_and_a_full_one_is_refused():
     assert peak < 12_000**2 * 8 / 4 and model.score(X[80:], y[80:]) > 0.9
 
 
+def test_many_classes_get_all_the_directions_that_they_differ_in():
+    rng = np.random.default_rng(0)
+    y = rng.integers(60, size=3000)
+    X = rng.normal(size=(3000, 80)) + 0.6 * rng.normal(size=(60, 80))[y]
+    assert matrix(epochs=1).fit(X[:2400], y[:2400]).score(X[2400:], y[2400:]) > 0.95
+
+
 def test_copies_of_a_column_and_of_the_label_are_fitted():
     X, y = slanted(300)
     X = pd.DataFrame({"a": X[:, 0], "twice": 2 * X[:, 0], "answer": y})

@@ -49,7 +49,7 @@ class CRLVQClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableCl
         One relevance for each column, or a matrix of them.
     rank : int, "auto" or "full", default="auto"
         How many directions a matrix measures, up to 1,024. "auto" is one fewer than the prototypes, which is
-        all that they can differ in, but from 2 to 32. The diagonal metric ignores it.
+        all that they can differ in, but at least 2. The diagonal metric ignores it.
     prototypes_per_class : int or mapping of class to int, default=1
         One prototype starts at its class's mean, and several at its k-means centres. A class that a mapping
         leaves out gets one.

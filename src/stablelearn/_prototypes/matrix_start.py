@@ -15,8 +15,6 @@ Rank = int | Literal["auto", "full"]
 
 # The start takes cubic time in the axes that it fits together, so it fits no more than this many.
 JOINT_AXES = 1_024
-# An update costs prototypes x rank x axes, so "auto" stops here however many prototypes there are.
-MOST_AUTO_RANK = 32
 # A row of omega that starts at zero stays there, so rows that nothing calls for share this much relevance.
 SPARE_RELEVANCE = 0.01
 # At alpha 1, a sure effect gets noise of this many times its variance, and keeps about 5% of its weight.
@@ -29,7 +27,7 @@ LEAST_ROWS_PER_FREEDOM = 4
 
 def rank_of(rank: Rank, n_prototypes: int, n_axes: int) -> int:
     """The rows of omega. Prototypes differ in n_prototypes - 1 directions, and a picture needs two."""
-    wanted = {"auto": min(max(n_prototypes - 1, 2), MOST_AUTO_RANK), "full": n_axes}
+    wanted = {"auto": min(max(n_prototypes - 1, 2), JOINT_AXES), "full": n_axes}
     n_rows = min(wanted[rank] if isinstance(rank, str) else rank, n_axes)
     if n_rows > JOINT_AXES:
         raise ValueError(
