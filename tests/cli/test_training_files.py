@@ -87,7 +87,7 @@ def test_weights_and_groups_are_no_features(run):
     write(["a", "b"], w=["0,5", "2"], person=["07", "007"], bad=[1, -1])
     found = training_table(Path("t.csv"), "y", None, ["bad"], AS_FOUND, weight="w", group="person")
     assert (list(found.X), found.weight[:2].tolist(), found.groups.nunique()) == (["x"], [0.5, 2], 2)
-    for weight, cause in (("bad", "'bad' must be a number of 0 or more, but in line 3"), ("y", "both")):
+    for weight, cause in (("bad", "'bad' must be a number of 0 or more, but line 3 holds"), ("y", "both")):
         with pytest.raises(ValueError, match=cause):
             training_table(Path("t.csv"), "y", None, [], AS_FOUND, weight=weight)
 

@@ -39,6 +39,8 @@ def fit(
     stable: Names = (),
     unstable: Names = (),
     environment: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
     scheduler: str | None = None,
     seed: int = 0,
     json: Switch = False,
@@ -68,6 +70,10 @@ def fit(
         Columns that you know may be manipulated.
     environment
         A site or period column: evidence of which links hold. It is not used to predict.
+    weight
+        A column of row weights, such as a survey's.
+    group
+        A column whose value is shared by rows that belong together, such as one person's.
     scheduler
         Fit Parquet on the Dask scheduler at this address, or out of core in this process with "local".
     seed
@@ -84,21 +90,36 @@ def fit(
 
     with ExitStack() as cluster:
         if images := inputs.is_image_folder(train):
-            if target or drop or stable or unstable or environment or scheduler or declared != UNDECLARED:
+            if any(
+                [
+                    target,
+                    drop,
+                    stable,
+                    unstable,
+                    environment,
+                    weight,
+                    group,
+                    scheduler,
+                    declared != UNDECLARED,
+                ]
+            ):
                 raise ValueError(
                     f"{train} holds no Parquet files, and options that name columns or a scheduler do not "
                     "apply to images, whose subfolders give the classes."
                 )
-            X, y, sites, *_ = inputs.training_images(train)
+            rows = inputs.training_images(train)
         elif scheduler:
             from stablelearn._cli.cluster import on_cluster
 
-            choice = training.Choice(target, environment, drop, declared)
+            choice = training.Choice(target, environment, drop, declared, weight, group)
             table = cluster.enter_context(on_cluster(train, scheduler, choice.request(reading)))
-            X, y, sites, *_ = training.on_workers(table, choice)
+            rows = training.on_workers(table, choice)
         else:
-            X, y, sites, *_ = inputs.training_table(train, target, environment, drop, reading, declared)
+            rows = inputs.training_table(
+                train, target, environment, drop, reading, declared, weight=weight, group=group
+            )
 
+        X, y = rows.X, rows.y
         model = getattr(stablelearn, _CLASSIFIERS[method])()
         if "random_state" in model.get_params():
             model.set_params(random_state=seed)
@@ -110,7 +131,7 @@ def fit(
             model = stablelearn.vision.ImageClassifier(
                 model, stablelearn.vision.VisualWords(random_state=seed)
             )
-        evidence = {"environment": sites} if method == "stable" and sites is not None else {}
+        evidence = rows.fit_arguments(method == "stable")
         for _ in track([model], "Fitting"):
             model.fit(X, y, **evidence)
         summary = _summarize(model.classifier_ if images else model, len(y))

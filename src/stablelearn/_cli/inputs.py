@@ -1,21 +1,23 @@
 """Open what the user named: a table or a folder of images."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from stablelearn._batches.evidence import MAX_ROWS
+from stablelearn._batches.labelled import MAX_LABELS
 from stablelearn._cli.options import UNDECLARED, Declared, Reading, typed_names
 from stablelearn._cli.training import Choice, Training, in_memory
 from stablelearn._core.types import Estimator, Table
+from stablelearn._files.labels import class_codes
 from stablelearn._files.parquet import parquet_files
 from stablelearn._files.reading import read_sample
 from stablelearn._files.request import Request
 from stablelearn._tables.columns import CATEGORY
+from stablelearn._tables.names import find_column
 from stablelearn._tables.schema import Schema
-
-JUDGED_ROWS = 200_000
 
 
 def is_image_folder(path: Path) -> bool:
@@ -26,13 +28,27 @@ def takes_images(model: Estimator) -> bool:
     return hasattr(model, "words_")
 
 
-def stable_classifier(model: Estimator, path: Path, purpose: str) -> Estimator:
-    """The `StableClassifier` in a loaded model, which is the only kind that can judge new rows."""
-    classifier = model.classifier_ if takes_images(model) else model
-    if not hasattr(classifier, "adapt"):
-        kind = type(classifier).__name__
-        raise ValueError(f"{purpose} needs a model fitted with --method stable, but {path} holds a {kind}.")
-    return classifier
+def table_classifier(model: Estimator) -> Estimator:
+    return model.classifier_ if takes_images(model) else model
+
+
+def target_name(model: Estimator, typed: str | None) -> str:
+    if (name := typed or model.target_.name) is None:
+        raise ValueError("This model does not know its target's name. Name the labels' column with --target.")
+    return name
+
+
+def column(table: pd.DataFrame, name: str, option: str) -> pd.Series:
+    """The column that an option names."""
+    try:
+        return table.iloc[:, find_column(table.columns.tolist(), name)]
+    except ValueError as error:
+        raise ValueError(f"{option}: {error}") from None
+
+
+def features(model: Estimator, table: pd.DataFrame, others: Sequence[Hashable]) -> pd.DataFrame:
+    """The table for a model. One that was fitted on an array goes by position, and must not see `others`."""
+    return table if model.schema_.by_name else table.drop(columns=list(others))
 
 
 def training_table(
@@ -49,11 +65,13 @@ def training_table(
     return in_memory(path, Choice(target, environment, drop, declared, weight, group), reading)
 
 
-def request_for(schema: Schema, reading: Reading, keep: Sequence[str] = ()) -> Request:
+def request_for(
+    schema: Schema, reading: Reading, keep: Sequence[str] = (), whole_names: Sequence[str] = ()
+) -> Request:
     """How to read new rows for a model: its categories as written, since 3.10 need not be 3.1."""
     categories = [name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind == CATEGORY]
     return Request(
-        verbatim=[*typed_names(keep), *categories],
+        verbatim=[*typed_names(keep), *whole_names, *categories],
         needed=[schema.names[j] for j in np.flatnonzero(schema.used)],
         names=list(map(str, schema.names)),
         **vars(reading),
@@ -89,4 +107,19 @@ def rows_to_judge(model: Estimator, path: Path, reading: Reading) -> tuple[Table
     if takes_images(model):
         paths = image_table(path)["path"]
         return paths, len(paths)
-    return read_sample(path, request_for(model.schema_, reading), JUDGED_ROWS)
+    return read_sample(path, request_for(model.schema_, reading), MAX_ROWS)
+
+
+def labelled_batch(model: Estimator, path: Path, reading: Reading, target: str) -> tuple[Table, np.ndarray]:
+    """The batch for `adapt`, and its labels with gaps. A long file's labelled rows are sampled apart."""
+    request = request_for(model.schema_, reading, whole_names=[target])
+
+    def codes(table: pd.DataFrame) -> np.ndarray:
+        return class_codes(column(table, target, "--target"), model.classes_)
+
+    table, n_rows = read_sample(path, request, MAX_ROWS)
+    if n_rows > len(table):
+        labelled, _ = read_sample(path, request, MAX_LABELS, lambda batch: codes(batch) >= 0)
+        table = pd.concat([table[codes(table) < 0], labelled])
+    labels = np.array([*model.classes_.tolist(), None], dtype=object)[codes(table)]
+    return features(model, table, [column(table, target, "--target").name]), labels

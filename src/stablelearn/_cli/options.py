@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
 Switch = Annotated[bool, Parameter(show_default=False)]
+Every = Literal["day", "week", "month", "quarter", "year"] | None
 
 
 @Parameter(name="*", group="Reading the file")
@@ -86,3 +87,17 @@ def check_destination(output: Path | None, *inputs: Path) -> None:
     if output.is_dir() or not output.parent.is_dir():
         code = errno.EISDIR if output.is_dir() else errno.ENOENT
         raise OSError(code, os.strerror(code), str(output if output.is_dir() else output.parent))
+
+
+def check_every(by: str | None, every: Every) -> None:
+    if every and not by:
+        raise ValueError("--every needs a column of dates, named with --by.")
+
+
+def check_threshold(threshold: float | None, classes: Sized) -> None:
+    if threshold is None:
+        return
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"--threshold must be a probability from 0 to 1, not {threshold:g}.")
+    if len(classes) > 2:
+        raise ValueError(f"--threshold needs a model of two classes, and this has {len(classes)}.")

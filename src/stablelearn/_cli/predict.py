@@ -5,10 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import stablelearn
-from stablelearn._cli.options import AS_FOUND, Names, Reading, Switch, check_destination, named_columns
+from stablelearn._cli.options import (
+    AS_FOUND,
+    Names,
+    Reading,
+    Switch,
+    check_destination,
+    check_threshold,
+    named_columns,
+)
 from stablelearn._cli.terminal import note
 from stablelearn._core.output import replacing
 from stablelearn._core.progress import track, watching
@@ -22,6 +30,16 @@ if TYPE_CHECKING:
 OTHER_FORMATS = (".bz2", ".gz", ".ods", ".parquet", ".pq", ".xls", ".xlsx", ".xz", ".zip", ".zst")
 
 
+class _Wanted(NamedTuple):
+    """What to write of each row. `options` go to the model."""
+
+    keep: Sequence[str]
+    target: str | None
+    options: dict[str, list]
+    threshold: float | None
+    n_reasons: int | None
+
+
 def predict(
     model: Path,
     data: Path,
@@ -29,7 +47,10 @@ def predict(
     *,
     output: Path | None = None,
     keep: Names = (),
+    threshold: float | None = None,
+    explain: int | None = None,
     adapt: Switch = False,
+    target: str | None = None,
     manipulated: Names = (),
     scheduler: str | None = None,
     json: Switch = False,
@@ -47,8 +68,14 @@ def predict(
         The .csv, .tsv or .jsonl file to write; standard output by default.
     keep
         Columns to copy to the output, such as an id.
+    threshold
+        With two classes, predict the second when its probability is at least this.
+    explain
+        Add this many of each row's main reasons: the columns that moved its log odds most.
     adapt
         First find what broke in these rows, and adjust the model to it.
+    target
+        For --adapt, a column with the labels of some rows, and empty for the others.
     manipulated
         Columns that you know were manipulated in these rows.
     scheduler
@@ -61,25 +88,39 @@ def predict(
     json = json or suffix in (".jsonl", ".ndjson")
     if suffix in OTHER_FORMATS or (suffix == ".json" and not json):
         raise ValueError(f"predict writes .csv, .tsv or .jsonl files, not {suffix}.")
+    if target is not None and not adapt:
+        raise ValueError("--target gives labels to --adapt. Add that, or use evaluate to score the model.")
+    if explain is not None and explain < 1:
+        raise ValueError(f"--explain takes a number of reasons from 1 up, not {explain}.")
     from stablelearn._cli import inputs
     from stablelearn._files.writing import csv_text, json_lines
 
     fitted = stablelearn.load(model)
-    options = {}
-    if adapt or manipulated:
-        classifier = inputs.stable_classifier(fitted, model, "--adapt" if adapt else "--manipulated")
-        if manipulated:
-            options["manipulated"] = named_columns(classifier.schema_.names, manipulated)
-        if adapt:
+    check_threshold(threshold, fitted.classes_)
+    if inputs.takes_images(fitted) and (explain or target):
+        raise ValueError(f"{'--explain' if explain else '--target'} needs a model of tables.")
+    classifier, options = inputs.table_classifier(fitted), {}
+    if manipulated:
+        if not hasattr(classifier, "roles_"):
+            raise ValueError(
+                f"--manipulated needs a model fitted with --method stable, but {model} holds a "
+                f"{type(classifier).__name__}."
+            )
+        options["manipulated"] = named_columns(classifier.schema_.names, manipulated)
+    if adapt:
+        if target is None:
             fitted.adapt(inputs.rows_to_judge(fitted, data, reading)[0])
-            note(classifier.adaptation_.summary)
+        else:
+            fitted.adapt(*inputs.labelled_batch(fitted, data, reading, target))
+        note(classifier.adaptation_.summary)
+    wanted = _Wanted(keep, target, options, threshold, explain)
 
     with ExitStack() as stack:
         file = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
         if file.isatty():
             stack.enter_context(watching(None))
         n_rows = 0
-        for scores in _score_batches(fitted, data, keep, scheduler, reading, options):
+        for scores in _score_batches(fitted, data, scheduler, reading, wanted):
             separator = "\t" if suffix == ".tsv" else ","
             text = json_lines(scores) if json else csv_text(scores, separator, header=not n_rows)
             unwritten = memoryview(text.encode(errors="backslashreplace"))
@@ -91,12 +132,7 @@ def predict(
 
 
 def _score_batches(
-    model: "Estimator",
-    data: Path,
-    keep: Sequence[str],
-    scheduler: str | None,
-    reading: Reading,
-    options: dict[str, list],
+    model: "Estimator", data: Path, scheduler: str | None, reading: Reading, wanted: _Wanted
 ) -> Iterator["DataFrame"]:
     from stablelearn._cli import inputs
     from stablelearn._files.reading import read_batches
@@ -104,10 +140,10 @@ def _score_batches(
 
     if inputs.takes_images(model):
         images = inputs.image_table(data)
-        yield _scores(model, images["path"], _kept(images, ["path", *keep]), options)
+        yield _scores(model, images["path"], _kept(images, ["path", *wanted.keep]), wanted)
         return
-    request = inputs.request_for(model.schema_, reading, keep)
-    score = partial(_score_rows, model, keep, options)
+    request = inputs.request_for(model.schema_, reading, wanted.keep)
+    score = partial(_score_rows, model, wanted)
     total = Tally()
     with ExitStack() as stack:
         results: Iterable[tuple[DataFrame, Tally]]
@@ -121,22 +157,22 @@ def _score_batches(
         for scores, tally in results:
             total += tally
             yield scores
-    for sentence in total.warnings(model.schema_):
+    # What adapting has dealt with is no longer news.
+    for sentence in total.warnings(model.schema_, model.adaptation_.actions if model.adaptation_ else ()):
         note(f"Warning: {sentence}")
 
 
-def _score_rows(
-    model: "Estimator", keep: Sequence[str], options: dict[str, list], rows: "DataFrame"
-) -> tuple["DataFrame", "Tally"]:
+def _score_rows(model: "Estimator", wanted: _Wanted, rows: "DataFrame") -> tuple["DataFrame", "Tally"]:
+    from stablelearn._cli.inputs import features
     from stablelearn._tables.outliers import collecting_wild_values
     from stablelearn._tables.tally import Tally
 
-    kept = _kept(rows, keep)
-    if not model.schema_.by_name:
-        # A model fitted on an array knows its columns by position alone.
-        rows = rows.drop(columns=kept.columns)
+    kept = _kept(rows, wanted.keep)
+    labels = [] if wanted.target is None else named_columns(rows, [wanted.target])
+    rows = features(model, rows, [*kept.columns, *labels])
     with collecting_wild_values() as wild:
-        return _scores(model, rows, kept, options), Tally.of(model.schema_, rows, wild)
+        scores = _scores(model, rows, kept, wanted)
+    return scores, Tally.of(model.schema_, rows, wild)
 
 
 def _kept(rows: "DataFrame", keep: Sequence[str]) -> "DataFrame":
@@ -147,10 +183,15 @@ def _kept(rows: "DataFrame", keep: Sequence[str]) -> "DataFrame":
     return rows[names]
 
 
-def _scores(model: "Estimator", rows: "Table", kept: "DataFrame", options: dict[str, list]) -> "DataFrame":
-    probabilities = model.predict_proba(rows, **options)
-    added = {"prediction": model.classes_[probabilities.argmax(axis=1)]}
+def _scores(model: "Estimator", rows: "Table", kept: "DataFrame", wanted: _Wanted) -> "DataFrame":
+    from stablelearn._cli.reasons import main_reasons
+    from stablelearn._tables.target import decide
+
+    probabilities = model.predict_proba(rows, **wanted.options)
+    added = {"prediction": model.classes_[decide(probabilities, wanted.threshold)]}
     added |= {f"probability_{label}": probabilities[:, k] for k, label in enumerate(model.classes_)}
+    if wanted.n_reasons:
+        added |= main_reasons(model, rows, wanted.n_reasons, wanted.options)
     if clash := [name for name in added if name in kept]:
         raise ValueError(f"--keep cannot copy {clash[0]!r}, because the output has a column of that name.")
     return kept.assign(**added)

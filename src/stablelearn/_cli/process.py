@@ -15,6 +15,7 @@ from stablelearn import __version__
 from stablelearn._cli.audit import audit
 from stablelearn._cli.check import check
 from stablelearn._cli.demo import demo
+from stablelearn._cli.evaluate import evaluate
 from stablelearn._cli.fit import fit
 from stablelearn._cli.predict import predict
 from stablelearn._cli.terminal import note, progress_bars
@@ -36,6 +37,7 @@ app.command(fit, sort_key=1)
 app.command(predict, sort_key=2)
 app.command(audit, sort_key=3)
 app.command(check, sort_key=4)
+app.command(evaluate, sort_key=5)
 
 
 def start() -> int:

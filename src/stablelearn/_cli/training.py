@@ -17,7 +17,8 @@ from stablelearn._core.types import Table, Vector
 from stablelearn._files.labels import count_cells, relabel, spell_labels, spell_sites
 from stablelearn._files.reading import read_whole, refuse_namesakes
 from stablelearn._files.request import Request
-from stablelearn._tables.columns import CATEGORY, NUMBER, Column, place
+from stablelearn._tables.cells import GAPS, fold
+from stablelearn._tables.columns import CATEGORY, NUMBER, Column, factorize, place
 from stablelearn._tables.declaring import declare
 from stablelearn._tables.names import find_column
 
@@ -34,6 +35,15 @@ class Training(NamedTuple):
     environment: Vector = None
     weight: Vector = None
     groups: Vector = None
+
+    def fit_arguments(self, with_environment: bool) -> dict[str, Vector]:
+        """Weights are scaled to a mean of 1, so that a survey's do not pass for a census."""
+        given = {
+            "sample_weight": None if self.weight is None else self.weight / (self.weight.mean() + 1e-300),
+            "environment": self.environment if with_environment else None,
+            "groups": self.groups,
+        }
+        return {name: values for name, values in given.items() if values is not None}
 
 
 class Choice(NamedTuple):
@@ -97,9 +107,9 @@ class _Plan:
         if self.site is not None:
             prepared[self.site] = relabel(table[self.site], self.sites).infer_objects().to_numpy()
         if self.weight is not None:
-            prepared[self.weight] = _weights(table[self.weight])
+            prepared[self.weight] = read_weights(table[self.weight])
         if self.group not in (None, self.site):
-            prepared[self.group] = table[self.group].array
+            prepared[self.group] = read_groups(table[self.group])
         return prepared
 
     def _missing_label(self, cells: pd.Series, row: int) -> str:
@@ -115,14 +125,20 @@ class _Plan:
         return Training(table[self.features], *(None if name is None else table[name] for name in others))
 
 
-def _weights(cells: pd.Series) -> np.ndarray:
-    weights = Column(NUMBER).encode(cells)
+def read_weights(cells: pd.Series) -> np.ndarray:
+    weights = Column(NUMBER, text_is_gap=True).encode(cells)
     if (is_wrong := ~np.isfinite(weights) | (weights < 0)).any():
-        where = place(cells.index, int(is_wrong.argmax()))
-        raise ValueError(
-            f"The weight {cells.name!r} must be a number of 0 or more, but in {where} it is not."
-        )
+        cell, where = cells.iloc[row := int(is_wrong.argmax())], place(cells.index, row)
+        found = "is empty" if pd.isna(cell) or cell == "" else f"holds {str(cell)[:80]!r}"
+        raise ValueError(f"The weight {cells.name!r} must be a number of 0 or more, but {where} {found}.")
     return weights
+
+
+def read_groups(cells: pd.Series) -> np.ndarray:
+    """Each row's group as it is written, without stray spaces; None for a gap."""
+    rows, distinct = factorize(cells)
+    names = [None if fold(cell) in GAPS else str(cell).strip() for cell in distinct]
+    return np.array([*names, None], dtype=object)[rows]
 
 
 def _plan(names: list[str], choice: Choice, count: Callable[[list[str]], Iterable[Counts]]) -> _Plan:

@@ -22,6 +22,7 @@ COLUMNS = Limit(100_000, "dense columns", "Drop some, or pass a sparse matrix.")
 SPARSE_COLUMNS = Limit(2**21, "sparse columns", "Drop rare columns, or hash them into fewer.")
 CATEGORIES = Limit(100_000, "categories", "Group the rare ones, or drop the column.")
 CLASSES = Limit(1_000, "classes", "Check that it is not an id or a measurement, or merge rare classes.")
+PERIODS = Limit(1_000, "periods or groups", "Choose a coarser column, or a longer period with --every.")
 CONTRIBUTIONS = Limit(2**28, "contributions (rows times columns)", "Explain fewer rows at a time.")
 COEFFICIENTS = Limit(
     2**24, "coefficients (columns times classes)", "Drop rare columns, or merge rare classes."

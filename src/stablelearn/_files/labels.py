@@ -9,9 +9,17 @@ import numpy as np
 import pandas as pd
 
 from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.output import listing
 from stablelearn._tables.cells import BLANKS, GAPS, fold, read_numbers
-from stablelearn._tables.columns import CATEGORY, FEW_LEVELS, NUMBER, cell_counts, factorize
-from stablelearn._tables.levels import group_levels, is_boolean, word_key
+from stablelearn._tables.columns import CATEGORY, FEW_LEVELS, NUMBER, cell_counts, factorize, place
+from stablelearn._tables.levels import (
+    LevelMatcher,
+    group_levels,
+    is_boolean,
+    truth_values,
+    value_key,
+    word_key,
+)
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _PADDED = re.compile(r"0\d")
@@ -87,3 +95,21 @@ def relabel(column: pd.Series, labels: Mapping[Hashable, object]) -> pd.Series:
     rows, distinct = factorize(column)
     cells = np.array([*map(labels.get, distinct), None], dtype=object)[rows]
     return pd.Series(cells, index=column.index, name=column.name, dtype=object)
+
+
+def class_codes(cells: pd.Series, classes: np.ndarray) -> np.ndarray:
+    """Each cell's position among a model's classes, however it is spelled; -1 for a missing label."""
+    levels, (rows, distinct) = list(map(str, classes.tolist())), factorize(cells)
+    codes = np.array(list(map(LevelMatcher(levels).code, distinct)), dtype=float)
+    if is_boolean(map(value_key, levels)):
+        of_truth = np.r_[np.argsort(truth_values(levels, levels, False)), np.nan]
+        truths = np.nan_to_num(truth_values(distinct, levels, False), nan=-1).astype(int)
+        codes = np.where(np.isnan(codes), of_truth[truths], codes)
+    for at in np.flatnonzero(np.isnan(codes)).tolist():
+        if fold(distinct[at]) not in GAPS | BLANKS:
+            raise ValueError(
+                f"The label {cells.name!r} is {str(distinct[at])[:80]!r} in "
+                f"{place(cells.index, int(np.argmax(rows == at)))}, but the model's classes are "
+                f"{listing(levels)}."
+            )
+    return np.nan_to_num(np.r_[codes, np.nan], nan=-1).astype(int)[rows]

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -104,12 +104,18 @@ def read_batches(path: Path, request: Request) -> Iterator[pd.DataFrame]:
     return _frames(path, request, whole=False)
 
 
-def read_sample(path: Path, request: Request, size: int) -> tuple[pd.DataFrame, int]:
-    """At most `size` rows drawn evenly from the whole file, in bounded memory, and the file's row count."""
+def read_sample(
+    path: Path, request: Request, size: int, wanted: Callable[[pd.DataFrame], np.ndarray] | None = None
+) -> tuple[pd.DataFrame, int]:
+    """At most `size` rows drawn evenly from the whole file, in bounded memory, and the file's row count.
+
+    With `wanted`, which marks some of a batch's rows, the file counts as having only those.
+    """
     rng = np.random.default_rng(0)
     kept: list[pd.DataFrame] = []
     tickets, n_rows = np.empty(0), 0
     for batch in read_batches(path, request):
+        batch = batch if wanted is None else batch[wanted(batch)]
         n_rows += len(batch)
         drawn = rng.random(len(batch))
         if len(tickets) == size:

@@ -1,7 +1,7 @@
 """Count the cells of new rows that a model cannot use. The tallies of batches and partitions add up."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -50,15 +50,19 @@ class Tally:
             self.wild + other.wild,
         )
 
-    def warnings(self, schema: Schema) -> Iterator[str]:
-        """A sentence for each thing that the user should know."""
+    def warnings(self, schema: Schema, known: Collection[Hashable] = ()) -> Iterator[str]:
+        """A sentence for each thing that the user should know, other than gaps in the columns `known`."""
         needed = (name for name, used in zip(schema.names, schema.used, strict=True) if used)
-        if self.n_rows and (empty := [name for name in needed if not self.filled[name]]):
+        if self.n_rows and (
+            empty := [name for name in needed if not self.filled[name] and name not in known]
+        ):
             yield f"All {self.n_rows:,} rows have a gap in {listing(empty)}, which the model uses."
         if self.wild:
             yield describe_wild_values(self.wild, self.n_rows)
         rare_shares = {schema.names[j]: share for j, share in schema.rare_shares.items()}
         for name, count in self.unknown.items():
+            if name in known:
+                continue
             # By Good and Turing's estimate, new levels are at most as common as training's rarest were.
             expected = rare_shares.get(name, 0) * self.n_rows
             if count - expected - 3 * expected**0.5 >= min(NOTABLE_SHARE * self.n_rows, NOTABLE_ROWS):

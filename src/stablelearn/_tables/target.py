@@ -166,6 +166,11 @@ class Classes(Target):
         return sample, at
 
 
+def decide(probabilities: Array, threshold: float | None) -> Array:
+    """Each row's class code: the likeliest, or the second of two if its probability reaches `threshold`."""
+    return probabilities.argmax(axis=1) if threshold is None else (probabilities[:, 1] >= threshold) * 1
+
+
 def _as_numbers(labels: Array) -> Array:
     return np.asarray(pd.to_numeric(labels, errors="coerce"), dtype=float)
 
