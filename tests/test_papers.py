@@ -47,7 +47,9 @@ def test_an_interrupted_run_resumes_and_redo_reruns_one_method(tmp_path):
             raise KeyboardInterrupt
 
     def results(redo=()):
-        return Study(tmp_path, None, tmp_path, range(1), ["a", "b"], redo, False).results("case", 0, run)
+        return Study(tmp_path, None, tmp_path, range(1), ["a", "b"], redo, False).results(
+            "case", 0, run, "ab"
+        )
 
     with pytest.raises(KeyboardInterrupt):
         results()

@@ -8,14 +8,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.papers import ages, backgrounds, contexts, domains, lucas, synthetic
-from benchmarks.papers.methods import METHODS
+from benchmarks.papers import ages, backgrounds, contexts, domains, lucas, synthetic, unusual
+from benchmarks.papers.images import IMAGE_METHODS
 from benchmarks.papers.stand_ins import write_stand_ins
-from benchmarks.papers.study import Study
+from benchmarks.papers.study import WORDS, Study
+from stablelearn.vision._network import is_installed
+from stablelearn.vision._pretrained import DEFAULT_NETWORK
 
 EXPERIMENTS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (synthetic, domains, contexts, ages, lucas, backgrounds)
+    for module in (synthetic, domains, contexts, unusual, ages, lucas, backgrounds)
 }
 GENERATED = ["synthetic", "backgrounds"]
 
@@ -25,17 +27,23 @@ def main(arguments: list[str] | None = None) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--data", type=Path, help="the public data sets, laid out as docs/papers.md says")
     source.add_argument("--quick", action="store_true", help="a smoke run on small generated data")
+    parser.add_argument("--contexts", type=Path, help="a folder of images with contexts, in place of PACS")
+    parser.add_argument("--layout", choices=["class/context", "context/class"], help="of that folder")
     parser.add_argument(
-        "--contexts", type=Path, help="a CLASS/CONTEXT/ image folder for the context protocol"
+        "--features", nargs="+", help="words, or networks (default: words, and DINOv2 if it can be run)"
     )
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, help="default: all that have their data")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--redo", nargs="+", choices=METHODS, default=[], help="discard their stored results")
+    parser.add_argument("--methods", nargs="+", choices=IMAGE_METHODS, default=list(IMAGE_METHODS))
+    parser.add_argument(
+        "--redo", nargs="+", choices=IMAGE_METHODS, default=[], help="discard their stored results"
+    )
     parser.add_argument("--seeds", type=int, default=5, help="how many (default: 5)")
     parser.add_argument("--output", type=Path, default=Path("results/papers"))
     args = parser.parse_args(arguments)
     available = (
-        list(EXPERIMENTS) if args.data or args.quick else GENERATED + ["contexts"] * bool(args.contexts)
+        list(EXPERIMENTS)
+        if args.data or args.quick
+        else GENERATED + ["contexts", "unusual"] * bool(args.contexts)
     )
     if lacking := set(args.only or ()) - set(available):
         parser.error(f"{min(lacking)} needs --data.")
@@ -45,12 +53,21 @@ def main(arguments: list[str] | None = None) -> None:
     # A smoke run's results are never taken for real ones, and are never reused.
     output = args.output / "quick" if args.quick else args.output
     output.mkdir(parents=True, exist_ok=True)
-    seeds, redo = (range(1), list(METHODS)) if args.quick else (range(args.seeds), args.redo)
+    seeds, redo = (range(1), list(IMAGE_METHODS)) if args.quick else (range(args.seeds), args.redo)
     with tempfile.TemporaryDirectory() as scratch:
         if args.quick:
             write_stand_ins(Path(scratch))
+        features = args.features or [WORDS, *[DEFAULT_NETWORK] * (is_installed() and not args.quick)]
         study = Study(
-            args.data or Path(scratch), args.contexts, output, seeds, args.methods, redo, args.quick
+            args.data or Path(scratch),
+            args.contexts,
+            output,
+            seeds,
+            args.methods,
+            redo,
+            args.quick,
+            args.layout,
+            features,
         )
         for name in args.only or available:
             try:

@@ -13,7 +13,7 @@ from benchmarks.papers.pictures import CLASSES, RADIUS, make_pictures
 from benchmarks.papers.study import Study, markdown, mean_and_spread
 from benchmarks.papers.words import draw_comparison, image_model
 from stablelearn.vision import VisualWords
-from stablelearn.vision._classifier import word_features
+from stablelearn.vision._classifier import feature_table
 
 LOCATED_IMAGES = 60
 
@@ -34,7 +34,9 @@ class Trial:
     def tables(self) -> list[Table]:
         train, *others = self.pictures
         counts = [self.words.fit_transform(train.images), *(self.words.transform(p.images) for p in others)]
-        return [Table(word_features(c), p.labels) for c, p in zip(counts, self.pictures, strict=True)]
+        return [
+            Table(feature_table(self.words, c), p.labels) for c, p in zip(counts, self.pictures, strict=True)
+        ]
 
     @cached_property
     def on_object(self) -> pd.Series:
@@ -61,7 +63,7 @@ class Trial:
         train, validation, test = self.tables
         for name, model in self.models(method).items():
             top = np.concatenate(
-                [image_model(self.words, train.X, model).top_words(label) for label in CLASSES]
+                [image_model(self.words, train, model).top_words(label) for label in CLASSES]
             )
             yield {
                 "model": name,
@@ -75,7 +77,7 @@ class Trial:
         models["Stable, with environments"] = self.models("Stable")["Stable, `environment`"]
         test = self.pictures[2]
         image = test.images[np.flatnonzero((test.labels == "triangles") & (test.contexts == "snow"))[0]]
-        study.save(draw_comparison(image, "triangles", self.words, self.tables[0].X, models), "backgrounds")
+        study.save(draw_comparison(image, "triangles", self.words, self.tables[0], models), "backgrounds")
 
 
 def report(study: Study) -> Iterator[str]:

@@ -1,20 +1,16 @@
 """CRLR, Table 1 and Figures 3 and 4: train on three contexts of each class, and test on an unseen one."""
 
-import hashlib
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
-from benchmarks.papers.methods import PAPER_BASELINES, Table, stratified_parts, tuned
-from benchmarks.papers.study import COLOURS, Study, markdown, mean_and_spread, panels
+from benchmarks.papers.images import IMAGE_METHODS, Split, candidates, read_images
+from benchmarks.papers.methods import PAPER_BASELINES, brier, stratified_parts
+from benchmarks.papers.study import COLOURS, WORDS, Study, markdown, mean_and_spread, panels
 from benchmarks.papers.words import draw_comparison
 from stablelearn.shifts import bias_level
-from stablelearn.vision import VisualWords, read_image_folder
-from stablelearn.vision._classifier import word_features
 
 SHARES = np.array([0.66, 0.17, 0.17])
 MOST_TRAINING_IMAGES, MOST_OTHER_IMAGES = 120, 50
@@ -48,90 +44,74 @@ def assign_parts(images: pd.DataFrame, seed: int) -> pd.DataFrame:
     return pd.concat(parts).sample(frac=1, random_state=rng)
 
 
-class Split:
-    """One seed's images. They are read only if some result is not stored yet."""
-
-    def __init__(self, images: pd.DataFrame, seed: int, n_words: int) -> None:
-        self.parts = dict(list(assign_parts(images, seed).groupby("part")))
-        self.seed, self.words = seed, VisualWords(n_words, random_state=seed)
-
-    @cached_property
-    def counts(self) -> dict[str, np.ndarray]:
-        counts = {"train": self.words.fit_transform(self.parts["train"]["path"])}
-        return counts | {
-            name: self.words.transform(self.parts[name]["path"]) for name in ("validation", "test")
-        }
-
-    def table(self, part: str) -> Table:
-        return Table(word_features(self.counts[part]), self.parts[part]["label"].to_numpy())
+class Protocol(Split):
+    def tuned(self, method: str) -> object:
+        models = candidates(method, self.tables["train"], self.parts["train"]["context"], self.seed)
+        return min(models, key=lambda model: brier(model, self.tables["validation"]))
 
     def run(self, method: str) -> Iterator[dict]:
-        train, test = self.table("train"), self.table("test")
-        predicted = tuned(method, train, self.table("validation"), self.seed).predict(test.X)
+        train, test = self.tables["train"], self.tables["test"]
+        predicted = self.tuned(method).predict(test.X)
         for label in np.unique(train.y):
-            own = self.counts["train"][train.y == label], self.counts["test"][test.y == label]
-            yield {
+            row = {
                 "class": label,
                 "accuracy": np.mean((predicted == label) == (test.y == label)),
                 "F1": f1_score(test.y == label, predicted == label, zero_division=0),
                 "recall": np.mean(predicted[test.y == label] == label),
-                "bias level": bias_level(*own),
             }
+            if self.features == WORDS:
+                row["bias level"] = bias_level(*(t.X[t.y == label] ** 2 for t in (train, test)))
+            yield row
 
-    def draw(self, study: Study) -> None:
-        tests = self.parts["test"].drop_duplicates("label")[:4]
-        models = {
-            name: tuned(name, self.table("train"), self.table("validation"), self.seed)
-            for name in ("LR", "CRLR")
-        }
+    def draw(self, study: Study, name: str) -> None:
+        tests = self.parts["test"].drop_duplicates("label")[:2]
+        models = {method: self.tuned(method) for method in ("LR", "CRLR")}
         for i, (path, label) in enumerate(zip(tests["path"], tests["label"], strict=True)):
-            figure = draw_comparison(path, label, self.words, self.table("train").X, models)
-            study.save(figure, f"crlr-figure-3-{i + 1}")
-
-
-def _images(study: Study) -> tuple[pd.DataFrame, Path]:
-    if study.contexts:
-        return read_image_folder(study.contexts), study.contexts
-    # Office-Caltech is laid out as DOMAIN/CLASS.
-    folder = study.data / "office_caltech" / "images"
-    return read_image_folder(folder).rename(columns={"label": "context", "context": "label"}), folder
+            figure = draw_comparison(path, label, self.extractor, self.tables["train"], models)
+            study.save(figure, f"{name}-{i + 1}")
 
 
 def report(study: Study) -> Iterator[str]:
-    images, folder = _images(study)
-    if (loose := images[["label", "context"]].isna().any(axis=1)).any():
-        raise ValueError(f"{images['path'][loose].iloc[0]} does not lie in a CLASS/CONTEXT/ folder.")
-    names = "\n".join(str(Path(path).relative_to(folder)) for path in images["path"])
-    case = f"contexts {hashlib.sha256(names.encode()).hexdigest()[:8]}"
-    splits = [Split(images, seed, 20 if study.quick else 500) for seed in study.seeds]
-    results = pd.concat(study.results(case, split.seed, split.run) for split in splits)
+    images, folder = read_images(study)
+    by_features = {}
+    for features in study.features:
+        splits = [Protocol(assign_parts(images, seed), features, seed, study) for seed in study.seeds]
+        case = f"contexts {folder} {features}"
+        results = pd.concat(study.results(case, split.seed, split.run, IMAGE_METHODS) for split in splits)
+        by_features[features] = results
+        summary = mean_and_spread(results, ["F1", "accuracy", "recall"])
+        summary.insert(0, "published F1", pd.Series(PUBLISHED_F1))
+        yield f"### Features: {features}"
+        yield "Means over the classes, each against the rest."
+        yield markdown(summary)
+        yield "F1 by class:"
+        yield markdown(results.pivot_table("F1", "class", "method", sort=False))
+        # The pictures of the last folder that was run are the ones on disk.
+        name = f"crlr-figure-3-{features.rpartition('/')[2]}"
+        if "tables" in vars(splits[0]) or not (study.output / f"{name}-1.png").exists():
+            splits[0].draw(study, name)
+        yield " ".join(f"![{name}]({path.name})" for path in sorted(study.output.glob(f"{name}-?.png")))
+    if WORDS in by_features and {"CRLR", "LR"} <= set(study.methods):
+        yield from _gain_by_bias(study, by_features)
 
-    summary = mean_and_spread(results, ["F1", "accuracy", "recall"])
-    summary.insert(0, "published F1", pd.Series(PUBLISHED_F1))
-    yield "Means over the classes, each against the rest."
-    yield markdown(summary)
-    f1 = results.pivot_table("F1", "class", "method", sort=False)
-    bias = results.groupby("class")["bias level"].mean()
-    yield "F1 by class:"
-    yield markdown(f1.assign(**{"bias level": bias}))
-    if not {"CRLR", "LR"} <= set(f1):
-        return
-    gain = f1["CRLR"] / f1.filter(PAPER_BASELINES).max(axis=1) - 1
-    figure, (ax,) = panels(1)
-    ax.axhline(0, color=COLOURS["LR"], linewidth=0.8)
-    ax.scatter(bias, gain[bias.index], color=COLOURS["CRLR"])
-    for i, (label, level) in enumerate(bias.sort_values().items()):
-        side = (4, 3) if i % 2 else (4, -9)
-        ax.annotate(label, (level, gain[label]), side, textcoords="offset points", size=8, parse_math=False)
-    ax.set(
-        xlabel="Bias level of the class",
-        ylabel="CRLR's relative F1 gain\nover the best baseline",
-        xmargin=0.12,
-    )
-    yield f"CRLR beats all the paper's baselines in {(gain > 0).sum()} of {len(gain)} classes."
-    yield f"The rank correlation of its gain with the bias level is {gain.corr(bias, 'spearman'):.2f}."
+
+def _gain_by_bias(study: Study, by_features: dict[str, pd.DataFrame]) -> Iterator[str]:
+    """A class's bias level is measured on its visual words, as in the paper, whatever the models read."""
+    bias = by_features[WORDS].groupby("class")["bias level"].mean().sort_values()
+    figure, axes = panels(len(by_features))
+    for ax, (features, results) in zip(axes, by_features.items(), strict=True):
+        f1 = results.pivot_table("F1", "class", "method", sort=False)
+        gain = f1["CRLR"] / f1.filter(PAPER_BASELINES).max(axis=1) - 1
+        ax.axhline(0, color=COLOURS["LR"], linewidth=0.8)
+        ax.scatter(bias, gain[bias.index], color=COLOURS["CRLR"])
+        for i, (label, level) in enumerate(bias.items()):
+            place, side = (level, gain[label]), (4, 3) if i % 2 else (4, -9)
+            ax.annotate(label, place, side, textcoords="offset points", size=8, parse_math=False)
+        ax.set(xlabel="Bias level of the class", xmargin=0.2, ymargin=0.1)
+        ax.set_title(features, fontsize="medium", parse_math=False)
+        yield (
+            f"On {features}, CRLR beats all the paper's baselines in {(gain > 0).sum()} of {len(gain)} "
+            f"classes. The rank correlation of its gain with the bias is {gain.corr(bias, 'spearman'):.2f}."
+        )
+    axes[0].set_ylabel("CRLR's relative F1 gain\nover the best baseline")
     yield study.save(figure, "crlr-figure-4")
-    # The pictures of the last folder that was run are the ones on disk.
-    if "counts" in vars(splits[0]) or not (study.output / "crlr-figure-3-1.png").exists():
-        splits[0].draw(study)
-    yield " ".join(f"![top words]({path.name})" for path in sorted(study.output.glob("crlr-figure-3-?.png")))

@@ -33,17 +33,18 @@ class Encoded(TableClassifier):
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any) -> "Encoded":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Encoded":
         rows = self._training_set(X, y).rows.whole
         self.design_ = Design.of(rows, self.schema_)
-        self.estimator_ = clone(self.estimator).fit(self.design_.transform(rows.X), rows.y)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self.estimator_ = clone(self.estimator).fit(self.design_.transform(rows.X), rows.y, **weights)
         return self
 
     def _probabilities(self, encoded: Any) -> np.ndarray:
         return self.estimator_.predict_proba(self.design_.transform(encoded))
 
 
-def _logistic(C: float, **settings: Any) -> Encoded:
+def logistic(C: float, **settings: Any) -> Encoded:
     # scikit-learn 1.10 replaces C with its reciprocal.
     strength = {"alpha": 1 / C} if "alpha" in LogisticRegression().get_params() else {"C": C}
     return Encoded(LogisticRegression(**strength, **settings))
@@ -60,9 +61,9 @@ def _mlp(alpha: float, seed: int) -> Encoded:
 
 # Each method's candidates, given a seed. Boosted trees and Stable tune themselves inside their training rows.
 METHODS: dict[str, Callable[[int], list]] = {
-    "LR": lambda seed: [_logistic(C, max_iter=300) for C in (0.003, 0.05, 1)],
+    "LR": lambda seed: [logistic(C, max_iter=300) for C in (0.003, 0.05, 1)],
     "LR+L1": lambda seed: [
-        _logistic(C, l1_ratio=1, solver="saga", tol=0.02, max_iter=30, random_state=seed)
+        logistic(C, l1_ratio=1, solver="saga", tol=0.02, max_iter=30, random_state=seed)
         for C in (0.05, 0.2, 1)
     ],
     "SVM": lambda seed: [_svm(C, seed) for C in (0.0003, 0.005, 0.1)],

@@ -4,6 +4,7 @@ The object is a grey disc with five marks. Each mark is of its class's kind four
 perfect reader of the object errs on 5.8% of the pictures, and a background that agrees is worth using.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -29,6 +30,15 @@ def make_pictures(n_images: int, agreement: float, seed: int) -> Pictures:
     centres = rng.uniform(RADIUS + 2, SIDE - RADIUS - 2, (n_images, 2))
     images = [_draw(*case, rng) for case in zip(labels, contexts, centres, strict=True)]
     return Pictures(images, np.take(CLASSES, labels), np.take(CONTEXTS, contexts), centres)
+
+
+def write_pictures(pictures: Pictures, folder: Path) -> list[Path]:
+    """Save them as CLASS/CONTEXT/NUMBER.png."""
+    paths = [folder.joinpath(*names, f"{i}.png") for i, names in enumerate(zip(*pictures[1:3], strict=True))]
+    for path, image in zip(paths, pictures.images, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(path), image)
+    return paths
 
 
 def _draw(label: int, context: int, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from benchmarks.papers.ages import TABLES
 from benchmarks.papers.domains import DOMAINS
-from benchmarks.papers.pictures import make_pictures
+from benchmarks.papers.pictures import make_pictures, write_pictures
 from stablelearn.datasets import make_label_selection, make_lucas
 
 
@@ -26,9 +25,6 @@ def write_stand_ins(data: Path) -> None:
     arrays, labels, rates = {}, np.arange(90) % 3, rng.exponential(size=(3, 20))
     for seed, domain in enumerate(DOMAINS):
         arrays |= {f"{domain}_X": rng.poisson(rates[labels] * rng.uniform(0.5, 2, 20)), f"{domain}_y": labels}
-        pictures = make_pictures(30, agreement=seed / 3, seed=seed)
-        for i, (image, label) in enumerate(zip(pictures.images, pictures.labels, strict=True)):
-            folder = data / "office_caltech" / "images" / domain / label
-            folder.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(image).save(folder / f"{i}.png")
+        pictures = make_pictures(70, agreement=seed / 3, seed=seed)
+        write_pictures(pictures._replace(contexts=[domain] * 70), data / "images" / "pacs")
     np.savez(data / "office_caltech" / "surf.npz", **arrays)

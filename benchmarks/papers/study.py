@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,9 +12,12 @@ from urllib.parse import quote
 import pandas as pd
 from matplotlib.figure import Figure
 
+from benchmarks.papers.methods import METHODS
 from stablelearn._core.output import replacing
 from stablelearn.plots import BLUE, GREY, ORANGE, PINK, RED, SKY
+from stablelearn.vision._folders import Layout
 
+WORDS = "words"
 COLOURS = {
     "LR": GREY,
     "LR+L1": "#444444",
@@ -37,11 +40,15 @@ class Study:
     methods: list[str]
     redo: list[str]
     quick: bool
+    layout: Layout | None = None
+    features: list[str] = field(default_factory=lambda: [WORDS])
 
-    def results(self, case: str, seed: int, run: Callable[[str], Iterable[dict]]) -> pd.DataFrame:
+    def results(
+        self, case: str, seed: int, run: Callable[[str], Iterable[dict]], offered: Iterable[str] = METHODS
+    ) -> pd.DataFrame:
         """The rows `run(method)` of each method: from the store if they are there, and into it if not."""
         tables = []
-        for method in self.methods:
+        for method in (name for name in offered if name in self.methods):
             path = self.output / "store" / quote(f"{case} {method} {seed}.json", safe=" +=")
             if method in self.redo or not path.exists():
                 started = time.process_time()

@@ -1,18 +1,17 @@
-"""Give classifiers that were fitted on one shared count of words the interface of image models."""
+"""Give classifiers that were fitted on one shared table of features the interface of image models."""
 
 from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 
-from stablelearn.vision import ImageClassifier, VisualWords, draw_top_words
+from benchmarks.papers.methods import Table
+from stablelearn.vision import ImageClassifier, VisualWords, draw_evidence, draw_top_words
 
 
-def image_model(words: VisualWords, features: pd.DataFrame, classifier: Any) -> ImageClassifier:
-    return ImageClassifier()._record(words, features, classifier)
+def image_model(extractor: Any, train: Table, classifier: Any) -> ImageClassifier:
+    return ImageClassifier()._record(extractor, train.X, classifier, train.y)
 
 
-def draw_comparison(
-    image: Any, label: Any, words: VisualWords, features: pd.DataFrame, models: dict
-) -> Figure:
-    return draw_top_words(image, {name: image_model(words, features, m) for name, m in models.items()}, label)
+def draw_comparison(image: Any, label: Any, extractor: Any, train: Table, models: dict) -> Figure:
+    draw = draw_top_words if isinstance(extractor, VisualWords) else draw_evidence
+    return draw(image, {name: image_model(extractor, train, model) for name, model in models.items()}, label)

@@ -8,6 +8,7 @@ from stablelearn._core.version import __version__ as __version__
 if TYPE_CHECKING:
     from stablelearn import datasets, plots, shifts, vision
     from stablelearn._audit import Audit, audit
+    from stablelearn._audit.images import audit_images
     from stablelearn._balancing import balancing_weights
     from stablelearn._core.exceptions import LeakageWarning, StableLearnWarning
     from stablelearn._estimators.crlr import CRLRClassifier
@@ -28,6 +29,7 @@ __all__ = [
     "StableLearnWarning",
     "TwoStepClassifier",
     "audit",
+    "audit_images",
     "balancing_weights",
     "datasets",
     "declare",
@@ -51,6 +53,7 @@ _HOMES = {
     "StableLearnWarning": "_core.exceptions",
     "TwoStepClassifier": "_estimators.two_step",
     "audit": "_audit",
+    "audit_images": "_audit.images",
     "balancing_weights": "_balancing",
     "declare": "_tables.declaring",
     "discover_roles": "_roles",

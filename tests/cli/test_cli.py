@@ -157,7 +157,7 @@ def test_a_folder_of_images(run):
     pytest.importorskip("cv2")
     write_images = runpy.run_path(str(Path(__file__).parents[1] / "models" / "write.py"))["write_images"]
     paths, labels = write_images(Path("shapes"))
-    run("fit", "shapes", "--output", "m")
+    run("fit", "shapes", "--features", "words", "--output", "m")
     predicted = scores(run("predict", "m", "shapes")).set_index("path")["prediction"]
     assert (predicted[list(map(str, paths))] == labels).mean() > 0.7
     assert len(scores(run("predict", "m", paths[0], "--adapt"))) == 1

@@ -8,12 +8,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from benchmarks.papers.pictures import RADIUS, make_pictures
+from benchmarks.papers.pictures import RADIUS, SIDE, make_pictures
 from stablelearn import CRLVQClassifier, load, save
 from stablelearn._core.progress import watching
 from stablelearn.shifts import bias_level
-from stablelearn.vision import ImageClassifier, VisualWords, draw_top_words, read_image_folder
+from stablelearn.vision import ImageClassifier, VisualWords, draw_evidence, draw_top_words, read_image_folder
 from stablelearn.vision import _words as words_module
+from stablelearn.vision._drawing import CELLS
 from stablelearn.vision._images import load as load_image
 
 
@@ -111,13 +112,41 @@ def test_a_folder_gives_classes_and_contexts(tmp_path):
         read_image_folder(tmp_path / "empty")
 
 
+@pytest.mark.parametrize(
+    ("folders", "given", "classes", "is_assumed"),
+    [
+        ("cat/sofa dog/grass dog/snow", {}, "cat dog", False),
+        ("cat/snow dog/snow", {}, "cat dog", False),
+        ("snow/cat snow/dog", {}, "cat dog", False),
+        ("cat/grass cat/snow dog/snow", {}, "cat dog", True),
+        ("grass/cat snow/cat snow/dog", {}, "grass snow", True),
+        ("grass/cat snow/cat snow/dog", {"layout": "context/class"}, "cat dog", False),
+        ("grass/1 snow/1 snow/2", {"classes": [1, 2, 3]}, "1 2", False),
+        ("dog/grass dog/snow", {"classes": ["cat", "dog"]}, "dog", False),
+    ],
+)
+def test_the_order_of_subfolders_is_found_or_said_to_be_assumed(
+    folders, given, classes, is_assumed, tmp_path
+):
+    for folder in folders.split():
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "a.png").touch()
+    table = read_image_folder(tmp_path, **given)
+    assert sorted(set(table["label"])) == classes.split()
+    assert bool(table.attrs["assumed"]) == is_assumed
+
+
 def test_a_saved_model_classifies_new_images(model, tmp_path):
     new = make_pictures(50, agreement=0.5, seed=1)
     save(model, tmp_path / "model")
     np.testing.assert_array_equal(
         load(tmp_path / "model").predict_proba(new.images), model.predict_proba(new.images)
     )
-    assert model.score(new.images, new.labels) > 0.8 and not hasattr(model, "adapt")
+    assert model.score(new.images, new.labels) > 0.8
+    crosses = [image for image, label in zip(new.images, new.labels, strict=True) if label == "crosses"]
+    save(adapted := load(tmp_path / "model").adapt(crosses), tmp_path / "model")
+    assert adapted.score(crosses, ["crosses"] * len(crosses)) > np.mean(model.predict(crosses) == "crosses")
+    assert (load(tmp_path / "model").predict_proba(crosses) == adapted.predict_proba(crosses)).all()
 
 
 def test_the_transformer_works_in_a_pipeline(pictures):
@@ -134,6 +163,14 @@ def test_the_boxes_of_an_unbiased_model_lie_on_the_object(model, pictures):
     )
     with pytest.raises(ValueError, match="no class 'dog'"):
         model.top_words("dog")
+
+
+def test_the_evidence_of_an_unbiased_model_lies_on_the_object(model, pictures):
+    at = np.flatnonzero(pictures.labels == "triangles")[0]
+    figure = draw_evidence(pictures.images[at], {"a $x$": model}, "triangles")
+    falls = figure.axes[0].images[-1].get_array()
+    row, column = np.unravel_index(falls.argmax(), falls.shape)
+    assert np.linalg.norm((np.array([column, row]) + 0.5) * SIDE / CELLS - pictures.centres[at]) < RADIUS
 
 
 def test_the_bias_level_is_an_earth_movers_distance():

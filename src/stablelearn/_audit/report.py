@@ -20,7 +20,7 @@ from stablelearn._core.output import printable
 # More lines than this cannot be told apart in one figure.
 MAX_DRAWN_MODELS = 4
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
@@ -28,17 +28,17 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals["BASE_RATE"] = BASE_RATE
+TEMPLATES.globals["BASE_RATE"] = BASE_RATE
 
 
 def summary(audit: AuditTables) -> str:
-    return _TEMPLATES.get_template("notebook.html").render(audit=audit)
+    return TEMPLATES.get_template("notebook.html").render(audit=audit)
 
 
 def page(audit: AuditTables) -> str:
     roles = audit.roles[audit.roles["role"] != "irrelevant"].sort_values("confidence", ascending=False)
     order = list(dict.fromkeys([*audit.fragility.index, *roles.index]))
-    return _TEMPLATES.get_template("report.html").render(
+    return TEMPLATES.get_template("report.html").render(
         audit=audit,
         figures=_svgs(audit),
         captions=captions,

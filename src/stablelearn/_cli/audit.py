@@ -1,8 +1,10 @@
 """`stablelearn audit`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import stablelearn
+from stablelearn._cli import images
 from stablelearn._cli.options import (
     AS_FOUND,
     UNDECLARED,
@@ -15,12 +17,16 @@ from stablelearn._cli.options import (
 )
 from stablelearn._cli.terminal import note, say_json
 
+if TYPE_CHECKING:
+    from stablelearn._audit import Audit
+    from stablelearn._audit.images import ImageAudit
+
 
 def audit(
     train: Path,
     /,
     *,
-    target: str,
+    target: str | None = None,
     report: Path | None = None,
     drop: Names = (),
     environment: str | None = None,
@@ -32,15 +38,16 @@ def audit(
     json: Switch = False,
     declared: Declared = UNDECLARED,
     reading: Reading = AS_FOUND,
+    imaging: images.Imaging = images.BY_DEFAULT,
 ) -> None:
     """Stress-test models side by side on the training data, and say which to use.
 
     Parameters
     ----------
     train
-        A CSV, TSV, xlsx or Parquet file, or a folder of Parquet files.
+        A CSV, TSV, xlsx or Parquet file; a folder of Parquet files; or a folder of images.
     target
-        The column to predict.
+        The column to predict. Images need none.
     report
         An HTML file to write, with the verdict and every figure.
     drop
@@ -63,19 +70,24 @@ def audit(
     check_destination(report, train)
     from stablelearn._cli import inputs
 
-    table = inputs.training_table(
-        train, target, environment, drop, reading, declared, weight=weight, group=group
-    )
-    result = stablelearn.audit(
-        table.X,
-        table.y,
-        sample_weight=table.weight,
-        groups=table.groups,
-        environment=table.environment,
-        stable=named_columns(table.X, stable) or None,
-        unstable=named_columns(table.X, unstable) or None,
-        random_state=seed,
-    )
+    columns = target, drop, environment, weight, group, stable, unstable, declared != UNDECLARED
+    result: Audit | ImageAudit
+    if images.is_image_folder(train, imaging, names_columns=any(columns)):
+        result = images.audit(train, imaging, seed, json)
+    else:
+        table = inputs.training_table(
+            train, target, environment, drop, reading, declared, weight=weight, group=group
+        )
+        result = stablelearn.audit(
+            table.X,
+            table.y,
+            sample_weight=table.weight,
+            groups=table.groups,
+            environment=table.environment,
+            stable=named_columns(table.X, stable) or None,
+            unstable=named_columns(table.X, unstable) or None,
+            random_state=seed,
+        )
     if report is not None:
         result.to_html(report)
     say_json(result.to_dict()) if json else print(result)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import stablelearn
+from stablelearn._cli import images
 from stablelearn._cli.options import AS_FOUND, Reading, Switch
 from stablelearn._cli.terminal import mention, say, say_json, say_table
 
@@ -26,6 +27,8 @@ def check(model: Path, data: Path, /, *, json: Switch = False, reading: Reading 
     from stablelearn._cli import inputs
 
     fitted = stablelearn.load(model)
+    if images.takes_images(fitted):
+        return images.check(fitted, data, json)
     rows, n_rows = inputs.rows_to_judge(fitted, data, reading)
     report = fitted.check(rows)
     broken = report.index[report["matters"]].tolist()

@@ -41,11 +41,11 @@ def evaluate(
     model
         A file that fit wrote.
     data
-        A table with the labels, as for fit.
+        A table with the labels, or a folder of images, as for fit.
     target
         The column of labels; by default the one that the model was fitted to.
     by
-        A period or group column. Each of its values is scored too.
+        A period or group column. Each of its values is scored too. For images, "context" or "class".
     every
         The length of a period, if --by names dates; by default the shortest that has enough rows.
     weight
@@ -66,14 +66,17 @@ def evaluate(
     check_every(by, every)
     if cost_ratio is not None and not 0 < cost_ratio < float("inf"):
         raise ValueError(f"--cost-ratio must be a number above 0, not {cost_ratio:g}.")
-    from stablelearn._cli import scoring
+    from stablelearn._cli import images, scoring
 
     fitted = stablelearn.load(model)
     check_threshold(threshold, fitted.classes_)
     if cost_ratio is not None and len(fitted.classes_) > 2:
         raise ValueError(f"--cost-ratio needs a model of two classes, and this has {len(fitted.classes_)}.")
     named = scoring.Named(target, by, weight, group)
-    scored = scoring.Scored.of_table(fitted, data, reading, named, every, adapt, skip_unlabelled)
+    if images.takes_images(fitted):
+        scored = scoring.Scored.of_images(fitted, data, named, adapt)
+    else:
+        scored = scoring.Scored.of_table(fitted, data, reading, named, every, adapt, skip_unlabelled)
     result = scored.summary(threshold, cost_ratio)
     say_json(result) if json else _say_result(result, by)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import stablelearn
+from stablelearn._cli import images
 from stablelearn._cli.options import (
     AS_FOUND,
     UNDECLARED,
@@ -46,6 +47,7 @@ def fit(
     json: Switch = False,
     declared: Declared = UNDECLARED,
     reading: Reading = AS_FOUND,
+    imaging: images.Imaging = images.BY_DEFAULT,
 ) -> None:
     """Fit a model, say which columns it trusts, and save it.
 
@@ -86,29 +88,16 @@ def fit(
         if method != "stable" and value not in (None, ()):
             raise ValueError(f"--{option} applies only to --method stable.")
     check_destination(output, train)
+    columns = target, drop, stable, unstable, environment, weight, group, scheduler, declared != UNDECLARED
+    if images.is_image_folder(train, imaging, names_columns=any(columns)):
+        kind = stablelearn.vision.ContextClassifier if method == "stable" else None
+        model = _configured((kind or getattr(stablelearn, _CLASSIFIERS[method]))(), robustness, seed)
+        images.fit(train, imaging, model, method, seed, output, json)
+        return
     from stablelearn._cli import inputs, training
 
     with ExitStack() as cluster:
-        if images := inputs.is_image_folder(train):
-            if any(
-                [
-                    target,
-                    drop,
-                    stable,
-                    unstable,
-                    environment,
-                    weight,
-                    group,
-                    scheduler,
-                    declared != UNDECLARED,
-                ]
-            ):
-                raise ValueError(
-                    f"{train} holds no Parquet files, and options that name columns or a scheduler do not "
-                    "apply to images, whose subfolders give the classes."
-                )
-            rows = inputs.training_images(train)
-        elif scheduler:
+        if scheduler:
             from stablelearn._cli.cluster import on_cluster
 
             choice = training.Choice(target, environment, drop, declared, weight, group)
@@ -120,21 +109,13 @@ def fit(
             )
 
         X, y = rows.X, rows.y
-        model = getattr(stablelearn, _CLASSIFIERS[method])()
-        if "random_state" in model.get_params():
-            model.set_params(random_state=seed)
-        if robustness is not None:
-            model.set_params(robustness=robustness)
+        model = _configured(getattr(stablelearn, _CLASSIFIERS[method])(), robustness, seed)
         if stable or unstable:
             model.set_params(stable=named_columns(X, stable), unstable=named_columns(X, unstable))
-        if images:
-            model = stablelearn.vision.ImageClassifier(
-                model, stablelearn.vision.VisualWords(random_state=seed)
-            )
         evidence = rows.fit_arguments(method == "stable")
         for _ in track([model], "Fitting"):
             model.fit(X, y, **evidence)
-        summary = _summarize(model.classifier_ if images else model, len(y))
+        summary = _summarize(model, len(y))
 
     if output is not None:
         # No command reads the rows' weights, and they would make the file grow with the table.
@@ -142,6 +123,12 @@ def fit(
         stablelearn.save(model, output)
     summary = {"method": method, "target": y.name, **summary, "output": output}
     say_json(summary) if json else _say_summary(summary)
+
+
+def _configured(model: Any, robustness: float | None, seed: int) -> Any:
+    if "random_state" in model.get_params():
+        model.set_params(random_state=seed)
+    return model if robustness is None else model.set_params(robustness=robustness)
 
 
 def _summarize(model: Any, n_rows: int) -> dict[str, Any]:

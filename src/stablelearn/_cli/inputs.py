@@ -1,4 +1,4 @@
-"""Open what the user named: a table or a folder of images."""
+"""Open the table that the user named."""
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -12,24 +12,11 @@ from stablelearn._cli.options import UNDECLARED, Declared, Reading, typed_names
 from stablelearn._cli.training import Choice, Training, in_memory
 from stablelearn._core.types import Estimator, Table
 from stablelearn._files.labels import class_codes
-from stablelearn._files.parquet import parquet_files
 from stablelearn._files.reading import read_sample
 from stablelearn._files.request import Request
 from stablelearn._tables.columns import CATEGORY
 from stablelearn._tables.names import find_column
 from stablelearn._tables.schema import Schema
-
-
-def is_image_folder(path: Path) -> bool:
-    return path.is_dir() and not parquet_files(path)
-
-
-def takes_images(model: Estimator) -> bool:
-    return hasattr(model, "words_")
-
-
-def table_classifier(model: Estimator) -> Estimator:
-    return model.classifier_ if takes_images(model) else model
 
 
 def target_name(model: Estimator, typed: str | None) -> str:
@@ -78,35 +65,8 @@ def request_for(
     )
 
 
-def training_images(folder: Path) -> Training:
-    """Image paths, with their classes from `CLASS/` and their environments from `CLASS/CONTEXT/`."""
-    from stablelearn._roles.environments import MIN_ROWS
-
-    images = image_table(folder)
-    if (loose := images["label"].isna()).any():
-        raise ValueError(
-            f"{images['path'][loose].iloc[0]} has no class. Put each image in its class's folder."
-        )
-    # Subfolders that are small, or that no two classes share, are only a way of filing images.
-    contexts = images.groupby("context")["label"].agg(["size", "nunique"])
-    is_evidence = ((contexts["size"] >= MIN_ROWS) & (contexts["nunique"] > 1)).sum() > 1
-    return Training(images["path"], images["label"], images["context"] if is_evidence else None)
-
-
-def image_table(path: Path) -> pd.DataFrame:
-    """The images under a folder, or a single one."""
-    from stablelearn.vision import read_image_folder
-
-    if path.is_file():
-        return pd.DataFrame({"path": [str(path)], "label": None, "context": None})
-    return read_image_folder(path)
-
-
 def rows_to_judge(model: Estimator, path: Path, reading: Reading) -> tuple[Table, int]:
     """The batch that `check` and `adapt` look at, and how many rows it stands for."""
-    if takes_images(model):
-        paths = image_table(path)["path"]
-        return paths, len(paths)
     return read_sample(path, request_for(model.schema_, reading), MAX_ROWS)
 
 

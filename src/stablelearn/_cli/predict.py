@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import stablelearn
+from stablelearn._cli import images
 from stablelearn._cli.options import (
     AS_FOUND,
     Names,
@@ -97,30 +98,32 @@ def predict(
 
     fitted = stablelearn.load(model)
     check_threshold(threshold, fitted.classes_)
-    if inputs.takes_images(fitted) and (explain or target):
-        raise ValueError(f"{'--explain' if explain else '--target'} needs a model of tables.")
-    classifier, options = inputs.table_classifier(fitted), {}
-    if manipulated:
-        if not hasattr(classifier, "roles_"):
-            raise ValueError(
-                f"--manipulated needs a model fitted with --method stable, but {model} holds a "
-                f"{type(classifier).__name__}."
-            )
-        options["manipulated"] = named_columns(classifier.schema_.names, manipulated)
-    if adapt:
-        if target is None:
-            fitted.adapt(inputs.rows_to_judge(fitted, data, reading)[0])
-        else:
-            fitted.adapt(*inputs.labelled_batch(fitted, data, reading, target))
-        note(classifier.adaptation_.summary)
+    if (is_images := images.takes_images(fitted)) and (explain or target or manipulated):
+        raise ValueError("--explain, --target and --manipulated need a model of tables.")
+    if manipulated and not hasattr(fitted, "roles_"):
+        raise ValueError(
+            f"--manipulated needs a model fitted with --method stable, but {model} holds a "
+            f"{type(fitted).__name__}."
+        )
+    options = {"manipulated": named_columns(fitted.schema_.names, manipulated)} if manipulated else {}
     wanted = _Wanted(keep, target, options, threshold, explain)
+    if is_images:
+        batches = _score_images(fitted, data, adapt, wanted)
+    else:
+        if adapt:
+            if target is None:
+                fitted.adapt(inputs.rows_to_judge(fitted, data, reading)[0])
+            else:
+                fitted.adapt(*inputs.labelled_batch(fitted, data, reading, target))
+            note(fitted.adaptation_.summary)
+        batches = _score_batches(fitted, data, scheduler, reading, wanted)
 
     with ExitStack() as stack:
         file = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
         if file.isatty():
             stack.enter_context(watching(None))
         n_rows = 0
-        for scores in _score_batches(fitted, data, scheduler, reading, wanted):
+        for scores in batches:
             separator = "\t" if suffix == ".tsv" else ","
             text = json_lines(scores) if json else csv_text(scores, separator, header=not n_rows)
             unwritten = memoryview(text.encode(errors="backslashreplace"))
@@ -131,6 +134,14 @@ def predict(
         note(f"Wrote {n_rows:,} predictions to {output}.")
 
 
+def _score_images(model: "Estimator", data: Path, adapt: bool, wanted: _Wanted) -> Iterator["DataFrame"]:
+    table = images.image_table(model, data)
+    kept, features = _kept(table, ["path", *wanted.keep]), model.describe(table)
+    if adapt:
+        note(model.adapt(features).adaptation_.summary)
+    yield _scores(model, features, kept, wanted)
+
+
 def _score_batches(
     model: "Estimator", data: Path, scheduler: str | None, reading: Reading, wanted: _Wanted
 ) -> Iterator["DataFrame"]:
@@ -138,10 +149,6 @@ def _score_batches(
     from stablelearn._files.reading import read_batches
     from stablelearn._tables.tally import Tally
 
-    if inputs.takes_images(model):
-        images = inputs.image_table(data)
-        yield _scores(model, images["path"], _kept(images, ["path", *wanted.keep]), wanted)
-        return
     request = inputs.request_for(model.schema_, reading, wanted.keep)
     score = partial(_score_rows, model, wanted)
     total = Tally()

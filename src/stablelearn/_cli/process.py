@@ -22,7 +22,11 @@ from stablelearn._cli.terminal import note, progress_bars
 from stablelearn._core.progress import watching
 
 MISTAKE, BUG, INTERRUPTED, CLOSED_PIPE, TERMINATED = 2, 70, 130, 141, 143
-_EXTRAS = {"cv2": "vision", "dask": "dask", "distributed": "dask"}
+_EXTRAS = {
+    "cv2": "vision",
+    **dict.fromkeys(["dask", "distributed"], "dask"),
+    **dict.fromkeys(["torch", "transformers"], "pretrained"),
+}
 
 app = App(
     name="stablelearn",

@@ -12,7 +12,7 @@ import pandas as pd
 
 from stablelearn._audit.evaluation import Evaluation, Labelled, cheapest_threshold
 from stablelearn._batches.evidence import MIN_ROWS
-from stablelearn._cli import inputs
+from stablelearn._cli import images, inputs
 from stablelearn._cli.options import Every, Reading
 from stablelearn._cli.periods import split_rows
 from stablelearn._cli.terminal import note
@@ -63,8 +63,6 @@ class Scored:
         skip_unlabelled: bool,
     ) -> Self:
         """Only adapting needs the whole file in memory."""
-        if inputs.takes_images(model):
-            raise ValueError("evaluate needs a model of tables.")
         named = named._replace(target=inputs.target_name(model, named.target))
         request = inputs.request_for(model.schema_, reading, whole_names=[name for name in named if name])
         tally, kept, predictions = Tally(), [], []
@@ -87,6 +85,20 @@ class Scored:
             base_rate = model.target_.base_rate(rows.y, rows.weight)
         adapted = adapted_predictions(model, X, periods) if adapt else ()
         return cls(model.target_, base_rate, rows, periods, np.vstack(predictions), *adapted)
+
+    @classmethod
+    def of_images(cls, model: Estimator, path: Path, named: Named, adapt: bool) -> Self:
+        if named.target or named.weight or named.group or named.by not in (None, "context", "class"):
+            raise ValueError("Images have no columns to name, but for --by context and --by class.")
+        if adapt and named.by == "class":
+            raise ValueError("--adapt with --by class would give each class's images away. Leave one out.")
+        table = images.labelled_images(model, path)
+        X, everyone = model.describe(table), np.arange(len(table))
+        rows = Labelled(table["code"].to_numpy(), np.ones(len(table)), everyone)
+        periods = split_rows(table[named.by]) if named.by else None
+        adapted = adapted_predictions(model, X, periods) if adapt else ()
+        counts = model.reference_.pairs.sum(axis=1)
+        return cls(model.target_, counts / counts.sum(), rows, periods, model.predict_proba(X), *adapted)
 
     def summary(self, threshold: float | None, cost_ratio: float | None) -> dict[str, Any]:
         """The scores of all rows and of each period's, as plain data."""

@@ -1,21 +1,17 @@
-"""Find images in a folder, and decode them as a viewer would show them."""
+"""Decode images as a viewer would show them."""
 
 import os
-import re
-from collections.abc import Iterator
+import warnings
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 from PIL import Image, ImageOps
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from stablelearn._core.types import Table
-
-# HEIC cannot be decoded, but is listed so that such photographs are named in an error and not passed over.
-SUFFIXES = re.compile(r"\.(avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)
 
 Picture: TypeAlias = str | os.PathLike | Image.Image | np.ndarray
 
@@ -29,37 +25,6 @@ class ImageEstimator(BaseEstimator):
         return tags
 
 
-def read_image_folder(folder: str | os.PathLike) -> pd.DataFrame:
-    """List the images under a folder laid out as ``CLASS/`` or ``CLASS/CONTEXT/``.
-
-    Hidden files, and files whose suffix is not an image's, are passed over. Nothing is decoded yet.
-
-    Returns
-    -------
-    pandas.DataFrame
-        One row per image, sorted by path, with the columns ``path``, ``label`` and ``context``. The last two
-        are the names of the first and second subfolder, and missing where the image lies in none.
-    """
-    root = Path(folder)
-    rows = [(str(path), *(*path.relative_to(root).parts[:-1], None, None)[:2]) for path in _walk(root, set())]
-    if not rows:
-        raise ValueError(f"{root} holds no images (JPEG, PNG, TIFF, WebP, AVIF, GIF or BMP).")
-    return pd.DataFrame(rows, columns=["path", "label", "context"])
-
-
-def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
-    # A link back to a folder above would list its images again and again.
-    if (real := folder.resolve()) in above:
-        return
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
-            continue
-        if path.is_dir():
-            yield from _walk(path, above | {real})
-        elif SUFFIXES.fullmatch(path.suffix):
-            yield path
-
-
 def as_images(X: Table) -> list:
     if isinstance(X, str | os.PathLike | Image.Image):
         raise ValueError("Give a list of images. For a folder, give read_image_folder(folder)['path'].")
@@ -70,6 +35,11 @@ def as_images(X: Table) -> list:
     if not (images := list(X)):
         raise ValueError("There are no images.")
     return images
+
+
+def allowing_large_images() -> AbstractContextManager:
+    """Pillow warns at half the size that it refuses, which a phone's photograph can reach."""
+    return warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
 
 
 def load(image: Picture, mode: str, max_side: int) -> tuple[np.ndarray, float]:

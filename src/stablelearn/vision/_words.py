@@ -1,13 +1,11 @@
 """The bag-of-visual-words transformer."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from PIL import Image
 from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +15,7 @@ from stablelearn._core.parameters import check_number
 from stablelearn._core.progress import track
 from stablelearn._core.threads import fork_safe_openmp
 from stablelearn._core.types import Table, Vector
-from stablelearn.vision._images import ImageEstimator, Picture, as_images, load
+from stablelearn.vision._images import ImageEstimator, Picture, allowing_large_images, as_images, load
 
 MOST_KEYPOINTS = 2_000
 CODEBOOK_IMAGES, CODEBOOK_DESCRIPTORS = 500, 100_000
@@ -83,6 +81,11 @@ class VisualWords(TransformerMixin, ImageEstimator):
         places = np.reshape([(*point.pt, point.size) for point in keypoints], (-1, 3)) * shrink
         return pd.DataFrame(places, columns=["x", "y", "size"]).assign(word=self._nearest(descriptors))
 
+    @property
+    def description(self) -> str:
+        """What the features are, for a sentence."""
+        return f"counts of {len(self.codebook_):,} visual words"
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """``word_0``, ``word_1`` and so on."""
         check_is_fitted(self)
@@ -129,8 +132,7 @@ class VisualWords(TransformerMixin, ImageEstimator):
         return (_rooted(descriptors) @ self.codebook_.T - (self.codebook_**2).sum(axis=1) / 2).argmax(axis=1)
 
     def _each(self, work: Callable[[int], Any], positions: Any, description: str) -> list:
-        # Pillow warns at half the size that it refuses, which a phone's photograph can reach.
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with allowing_large_images():
             if len(positions) == 1:
                 return [work(positions[0])]
             with threadpool_limits(1, "blas"):

@@ -14,13 +14,15 @@ from stablelearn._core.types import Estimator
 from stablelearn._core.version import __version__
 from stablelearn._estimators.base import TableClassifier
 from stablelearn._files.model import format1
-from stablelearn._files.model.fields import Malformed
-from stablelearn._files.model.parts.estimators import MODEL
+from stablelearn._files.model.fields import Malformed, one_of
+from stablelearn._files.model.parts.estimators import TABLE_MODELS
+from stablelearn._files.model.parts.vision import IMAGE_MODELS
 from stablelearn._files.model.values import UnknownType, decode, encode
 
 FORMAT = "stablelearn model"
 FORMAT_VERSION = 2
 MAX_BYTES = 2**30
+MODEL = one_of(*TABLE_MODELS, *IMAGE_MODELS)
 _INDEX = "model.json"
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),

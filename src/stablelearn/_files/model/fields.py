@@ -86,6 +86,13 @@ def frame(*columns: str) -> Kind:
     )
 
 
+def series(axis: str) -> Kind:
+    return _checked(
+        f"a series of length {axis}",
+        lambda value, axes: isinstance(value, pd.Series) and _has_shape(value.shape, (axis,), axes),
+    )
+
+
 def optional(kind: Kind) -> Kind:
     return Kind(
         lambda value, axes: None if value is None else kind.restore(value, axes),

@@ -184,6 +184,29 @@ def _words(old: Fields) -> Record:
     return _renamed("visual_words", codebook_="codebook")(public)
 
 
+def _images(old: Fields) -> Record:
+    """Format 1 kept nothing of the training images but what its classifier did: the classes' shares."""
+    fields = old | {"features": None}
+    if "classifier_" in old:
+        known, n_classes = REFERENCE.restore(old["classifier_"].fields["reference"]), len(old["classes_"])
+        shares = known.base_rate if len(known.base_rate) == n_classes else np.full(n_classes, 1 / n_classes)
+        counts = {
+            "pairs": shares[:, None] * known.moments.n,
+            "contexts": np.zeros(0, object),
+            "robustness": 0,
+        }
+        reference = Record("image_reference", counts | {"recognizer": None, "familiarity": None})
+        fields |= {"reference": reference, "adaptation": None}
+    return _renamed(
+        "image_classifier",
+        classifier_="fitted_classifier",
+        words_="fitted_features",
+        classes_="labels",
+        typical_="typical_images",
+        spread_="deviations",
+    )(fields)
+
+
 _LINEAR = {"design_": "design", "coef_": "coefficients", "intercept_": "intercept", "n_iter_": "iterations"}
 _CONVERSIONS: dict[str, Callable[[Fields], Record]] = {
     "Column": lambda old: _renamed("column", kind="type")(
@@ -236,12 +259,5 @@ _CONVERSIONS: dict[str, Callable[[Fields], Record]] = {
     "PlainLogistic": _estimator("logistic_classifier", **_LINEAR),
     "PlainBoosting": _estimator("boosting_classifier", booster_="trees"),
     "VisualWords": _words,
-    "ImageClassifier": _renamed(
-        "image_classifier",
-        classifier_="fitted_classifier",
-        words_="fitted_words",
-        classes_="labels",
-        typical_="typical_images",
-        spread_="deviations",
-    ),
+    "ImageClassifier": _images,
 }

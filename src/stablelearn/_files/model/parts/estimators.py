@@ -10,7 +10,6 @@ from stablelearn._files.model.fields import (
     Part,
     floats,
     frame,
-    labels,
     mapping,
     one_of,
     optional,
@@ -113,29 +112,3 @@ ADAPTING = Part(
     "adapting_classifier", "_estimators.adapting:AdaptingClassifier", STABLE.fields, STABLE.fitted
 )
 TABLE_MODELS = STABLE, ADAPTING, CRLR, TWO_STEP, CRLVQ, LOGISTIC, BOOSTING
-WORDS = Part(
-    "visual_words",
-    "vision._words:VisualWords",
-    {
-        **_settings("n_words", "max_side", "n_jobs", "random_state"),
-    },
-    fitted={
-        "codebook": Field("codebook_", floats("words", 128)),
-    },
-)
-IMAGES = Part(
-    "image_classifier",
-    "vision._classifier:ImageClassifier",
-    {
-        "classifier": Field("classifier", optional(one_of(*TABLE_MODELS))),
-        "words": Field("words", optional(one_of(WORDS))),
-    },
-    fitted={
-        "fitted_classifier": Field("classifier_", one_of(*TABLE_MODELS)),
-        "fitted_words": Field("words_", one_of(WORDS)),
-        "labels": Field("classes_", labels("classes")),
-        "typical_images": Field("typical_", floats("images", "words")),
-        "deviations": Field("spread_", floats("words")),
-    },
-)
-MODEL = one_of(*TABLE_MODELS, WORDS, IMAGES)
