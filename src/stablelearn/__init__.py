@@ -7,8 +7,9 @@ from stablelearn._core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from stablelearn import datasets, plots, shifts, vision
-    from stablelearn._audit import Audit, audit
     from stablelearn._audit.images import audit_images
+    from stablelearn._audit.result import Audit
+    from stablelearn._audit.run import audit
     from stablelearn._balancing import balancing_weights
     from stablelearn._core.exceptions import LeakageWarning, StableLearnWarning
     from stablelearn._estimators.crlr import CRLRClassifier
@@ -45,15 +46,15 @@ __all__ = [
 
 # Names load on first use, so that `stablelearn --help` does not wait for scikit-learn.
 _HOMES = {
-    "Audit": "_audit",
+    "Audit": "_audit.result",
     "CRLRClassifier": "_estimators.crlr",
     "CRLVQClassifier": "_estimators.crlvq",
     "LeakageWarning": "_core.exceptions",
     "StableClassifier": "_estimators.stable",
     "StableLearnWarning": "_core.exceptions",
     "TwoStepClassifier": "_estimators.two_step",
-    "audit": "_audit",
     "audit_images": "_audit.images",
+    "audit": "_audit.run",
     "balancing_weights": "_balancing",
     "declare": "_tables.declaring",
     "discover_roles": "_roles",

@@ -1,6 +1,4 @@
-"""Stress-test models on training data alone. The package is not called `audit`, which is the function."""
+"""Judge models: the audit, scores on labelled rows, and checks over time.
 
-from stablelearn._audit.result import Audit
-from stablelearn._audit.run import audit
-
-__all__ = ["Audit", "audit"]
+The package is not called `audit`, which is the function.
+"""

@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator
 
-import jinja2
 import matplotlib.style
 import pandas as pd
 from markupsafe import Markup
@@ -13,21 +12,13 @@ from matplotlib.figure import Figure
 from stablelearn import plots
 from stablelearn._audit import captions
 from stablelearn._audit.evidence import BASE_RATE
+from stablelearn._audit.html import TEMPLATES
 from stablelearn._audit.stress import KINDS
 from stablelearn._audit.tables import AuditTables
-from stablelearn._core.output import printable
 
 # More lines than this cannot be told apart in one figure.
 MAX_DRAWN_MODELS = 4
 
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    finalize=lambda value: value if isinstance(value, Markup) else printable(value),
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
 TEMPLATES.globals["BASE_RATE"] = BASE_RATE
 
 

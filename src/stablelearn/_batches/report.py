@@ -1,6 +1,6 @@
 """The table that `check` returns: what happened to each column, and what that is likely to cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -38,7 +38,8 @@ HEADINGS = {
 }
 
 
-def check_table(found: Explanation) -> pd.DataFrame:
+def check_table(found: Explanation, ignored: Array | Sequence[int] = ()) -> pd.DataFrame:
+    """A fault in the input columns `ignored` is known already, and so does not matter."""
     model, schema, columns = found.model, found.model.schema, found.model.reference.columns
     is_judged = found.n_rows >= MIN_ROWS
     moved = found.last.has_moved() & is_judged
@@ -73,6 +74,7 @@ def check_table(found: Explanation) -> pd.DataFrame:
             kinds[columns[j]] = findings[-1].status
             sentences[columns[j]] = " ".join(f"{capital(finding.sentence)}." for finding in findings)
     _share_the_blame(by_column, columns, cost, matters)
+    matters[list(ignored)] = False
 
     table = pd.DataFrame(
         dict(zip(HEADINGS, (kinds, change, link, impact, cost, matters, sentences), strict=True)),
