@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 
@@ -141,6 +141,11 @@ def test_many_classes_get_all_the_directions_that_they_differ_in():
     y = rng.integers(60, size=3000)
     X = rng.normal(size=(3000, 80)) + 0.6 * rng.normal(size=(60, 80))[y]
     assert matrix(epochs=1).fit(X[:2400], y[:2400]).score(X[2400:], y[2400:]) > 0.95
+
+
+def test_correlated_measurements_of_a_class_are_not_taken_for_causes_and_effects():
+    X, y = load_iris(return_X_y=True)
+    assert matrix().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.92
 
 
 def test_copies_of_a_column_and_of_the_label_are_fitted():

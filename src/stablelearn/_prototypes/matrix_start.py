@@ -19,6 +19,10 @@ JOINT_AXES = 1_024
 SPARE_RELEVANCE = 0.01
 # At alpha 1, a sure effect gets noise of this many times its variance, and keeps about 5% of its weight.
 EFFECT_NOISE = 20.0
+# Real effects have other links too, so a weak correlation with a cause within a class does not clear one.
+WITHIN_CLASS_SLACK = 0.25
+# Among this many axes, a pair seldom passes for two causes by chance. Pairs grow as the square of the axes.
+FEW_AXES = 12
 # Four to a decade, from just enough to invert exact copies to enough to ignore every correlation.
 RIDGES = np.logspace(-6, 3, 37)
 # With more degrees of freedom, a wide table's useless axes could fit the label in the noisy effects' place.
@@ -79,7 +83,8 @@ def _effect_variance(sample: Block, source: np.ndarray) -> np.ndarray:
 
     An effect's correlation with a cause is just the part that the label explains. So each axis's correlations
     with the likely causes are regressed on those parts: an effect has the slope 1, an independent cause 0,
-    and a column with links of its own can have any.
+    and a column with links of its own can have any. Within a class, an effect must also be
+    nearly uncorrelated with them.
     """
     variance, n_rows = np.zeros(len(source)), sample.weight.sum()
     axes, scale, correlation, separation = _Moments.of(sample, sample.y, PAIRED_AXES)
@@ -87,12 +92,19 @@ def _effect_variance(sample: Block, source: np.ndarray) -> np.ndarray:
         return variance
     shared = separation.T @ separation
     cause = collider_evidence(correlation, shared, source[axes], n_rows)
+    # One chance pair would make effects of all other axes, so the evidence pays for the pairs that are tried.
+    discount = 2 * np.log(max(len(axes) / FEW_AXES, 1))
+    any_cause = collider_evidence(correlation, shared, source[axes], n_rows, discount).max()
     weighted = shared * cause * (source[axes][:, None] != source[axes])
     information = (weighted * shared).sum(axis=1)
     slope = (weighted * correlation).sum(axis=1) * reciprocal(information)
     # One less the likelihood ratio of the slopes 0 and 1, where 1 is true: small if the rows cannot tell.
     resolution = -np.expm1(-n_rows * information / 2)
-    effect = np.maximum(1 - abs(1 - slope), 0) * resolution * (cause.max() - cause)
+    unexplained = np.maximum(1 - np.diag(shared), 1e-12)
+    within = (correlation - shared) ** 2 / np.outer(unexplained, unexplained)
+    misfit = (weighted * shared * within).sum(axis=1) * reciprocal(information)
+    independence = np.exp(-misfit / (2 * (WITHIN_CLASS_SLACK**2 + 1 / n_rows)))
+    effect = np.maximum(1 - abs(1 - slope), 0) * resolution * independence * np.maximum(any_cause - cause, 0)
     variance[axes] = EFFECT_NOISE * (effect * scale) ** 2
     return variance
 

@@ -97,14 +97,15 @@ def _least_squares(sample: Block, separation: np.ndarray, source: np.ndarray, al
 
 
 def collider_evidence(
-    correlation: np.ndarray, shared: np.ndarray, source: np.ndarray, n_rows: float
+    correlation: np.ndarray, shared: np.ndarray, source: np.ndarray, n_rows: float, discount: float = 0
 ) -> np.ndarray:
     """From 0 to 1: whether each axis's column has an independent partner that also predicts the label.
 
     Two independent causes have correlation 0. Two effects, or a cause and an effect, have `shared`.
+    `discount` is taken from the log likelihood ratio against the latter.
     """
     misfit = n_rows / 2 * correlation**2
-    log_odds = np.minimum(n_rows / 2 * (correlation - shared) ** 2, INDEPENDENCE_BOUND) - misfit
+    log_odds = np.minimum(n_rows / 2 * (correlation - shared) ** 2 - discount, INDEPENDENCE_BOUND) - misfit
     same_column = source[:, None] == source
     log_odds[same_column] = -np.inf
     best = np.where(same_column, log_odds.max(axis=1), -np.inf).max(axis=1)
