@@ -6,19 +6,16 @@ import numpy as np
 
 from stablelearn._batches import findings as status
 from stablelearn._batches.correction import Correction, Regressions, intercept_for, prior_correction
-from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.findings import Finding, Repair
-from stablelearn._batches.means import POPULATION
 from stablelearn._batches.redraw import NEGLIGIBLE
 from stablelearn._batches.relearning import MAX_CLASSES, MAX_RELEARNED, relearned
 from stablelearn._core.output import listing
 from stablelearn._core.types import Array, Matrix
 
-# The hedge stays if the batch leaves this share of the doubt about the suspects.
-STILL_DOUBTED = 0.8
 # A new link that moves the margins by less than this deviation is no link.
 LEAST_LINK = 0.1
+LEAST_RELEVANCE = 0.03
 MAX_SENTENCES = 20
 
 
@@ -88,8 +85,8 @@ def adaptation(found: Explanation) -> Adaptation:
                 expected = prior_correction(model.reference.base_rate, found.means.rate)
                 intercept = correction.intercept + intercept_for(margins, found.means.rate, expected)
                 correction = replace(correction, intercept=intercept)
-            else:
-                correction = relearned(correction, old, rows, Z, margins)
+            elif found.links:
+                correction = relearned(correction, old, rows, Z, margins, found.links)
                 spreads = (Z @ correction.residual_coef).std(axis=0) * np.ptp(correction.new_coef, axis=1)
                 np.add.at(strengths, correction.relearned, spreads)
 
@@ -112,16 +109,13 @@ def _robustness(found: Explanation) -> float:
     assert hedging
     importances = hedging.importances[reference.columns]
     untrusted = importances * hedging.untrusted[reference.columns]
-    if hedging.robustness == 1 or untrusted @ ~dropped < NEGLIGIBLE * untrusted.sum():
+    # An intact suspect may matter little beside the broken ones, and much without them.
+    is_left = hedging.untrusted[reference.columns] & ~dropped & reference.roles.is_suspect
+    is_lost = untrusted @ ~dropped < NEGLIGIBLE * untrusted.sum()
+    if hedging.robustness == 1 or (is_lost and reference.relevance[is_left].max(initial=0) < LEAST_RELEVANCE):
         return 1.0
-    if hedging.unstable.any() or found.n_rows < MIN_ROWS:
-        return hedging.robustness
-    risk = importances * reference.roles.breaking
-    is_explained = dropped.any() or found.means.rate is not None
-    is_doubted = risk @ found.doubt > STILL_DOUBTED * risk.sum()
-    if found.means.kind == POPULATION:
-        is_doubted = found.means.push_chance > 0.2
-    return hedging.robustness if is_doubted and not is_explained else 0.0
+    is_explained = found.relinked.any() or found.means.rate is not None
+    return hedging.robustness if hedging.unstable.any() or (found.is_unverified and not is_explained) else 0.0
 
 
 def remedy(finding: Finding, is_relearned: bool = False) -> str | None:

@@ -49,6 +49,11 @@ class Comparison:
         self.Z /= scale.astype(np.float32)
         self.shift = self.Z.mean(axis=0, dtype=float)
 
+    @property
+    def least_move(self) -> float:
+        """A shift that is plain to see: a tenth of a deviation, and three errors more."""
+        return float(0.1 + 3 * np.sqrt(self.noise))
+
     @cached_property
     def after(self) -> Array:
         """The features' covariance in the batch."""

@@ -1,6 +1,8 @@
 """The densities, priors and limits by which explanations of a batch are weighed. Evidence is in nats."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.special import gammaln
@@ -22,35 +24,36 @@ class Priors:
     """What a batch is expected to hold. `python -m simulation.batch_priors` fits these."""
 
     # A column's chance of a recording fault, by kind.
-    known_unit: float = 0.01
-    any_unit: float = 0.004
-    offset: float = 0.01
-    sign: float = 0.003
-    swap: float = 0.003
-    code: float = 0.01
+    known_unit: float
+    any_unit: float
+    offset: float
+    sign: float
+    swap: float
+    code: float
     # A column's chance of moving on its own account, and how fast that grows as the others move.
-    own_move: float = 0.02
-    own_move_growth: float = 0.3
+    own_move: float
+    own_move_growth: float
     # The chance that no other column follows such a move, unless the column is an effect.
-    unfollowed: float = 0.15
+    unfollowed: float
     # The evidence that values lie where the training column had none.
-    foreign_values: float = 5.0
+    foreign_values: float
     # The chance that a link breaks: any column's, a sure suspect's, and such a suspect's once another has.
-    any_link: float = 0.002
-    suspect_link: float = 0.1
-    further_link: float = 0.7
+    any_link: float
+    suspect_link: float
+    further_link: float
     # How far a link strays, as a share of itself and as a correlation, for each deviation that columns move.
-    relative_drift: float = 0.7
-    absolute_drift: float = 0.25
+    relative_drift: float
+    absolute_drift: float
     # The chances of a new class mix, of a new rate of the label's own, and of a push on its effects.
-    class_mix: float = 0.2
-    own_rate: float = 0.1
-    push: float = 0.03
+    class_mix: float
+    own_rate: float
+    push: float
     # Relearning a link gains no precision past about this many rows, as its linear form is only rough.
-    relearning_rows: float = 3000.0
+    relearning_rows: float
 
 
-PRIORS = Priors()
+PRIORS_FILE = Path(__file__).with_name("priors.json")
+PRIORS = Priors(**json.loads(PRIORS_FILE.read_text()))
 # A repair is made when it is twice as likely as not, and a fault is reported when it is as likely as not.
 REPAIR_ODDS, REPORT_ODDS = float(np.log(2)), 0.0
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from stablelearn._batches import findings as status
 from stablelearn._batches.comparison import Comparison
@@ -30,9 +29,8 @@ class Explanation:
     """What happened to the `raw` rows of a batch. Masks and arrays are by summarised column.
 
     `encoded` is the batch as it came, and `restored` with the sure repairs made; `first` and `last` compare
-    each with training. `usable` marks the columns that can witness for others, `relinked` those whose link
-    with the label must be learned anew, and `doubt` is each one's chance of a break that went unseen, as a
-    multiple of its chance before the batch.
+    each with training. `usable` marks the columns that can witness for others, and `relinked` those whose
+    link with the label must be learned anew. `is_unverified` says that the batch cannot clear the suspects.
     """
 
     model: Fitted
@@ -41,12 +39,13 @@ class Explanation:
     findings: list[Finding] = field(default_factory=list)
     means: Means = field(default_factory=lambda: Means(NOTHING))
     links: Evidence | None = None
+    is_unverified: bool = True
 
     def __post_init__(self) -> None:
         columns = self.model.reference.columns
         # Later dates are normal, so a date is checked for gaps alone.
         self.usable = np.array([self.model.schema.kinds[j] != DATE for j in columns])
-        self.relinked, self.doubt = np.zeros_like(self.usable), np.ones(len(columns))
+        self.relinked = np.zeros_like(self.usable)
         self.restored = self.encoded
         self.first = self.last = self._compared()
 
@@ -128,9 +127,13 @@ def _explain_relations(found: Explanation) -> None:
     links = Links(pair, found.usable, exempt, slack)
     broken = links.broken()
     evidence = found.links = links.weigh(broken)
+    doubted, roles = links.doubted(broken), reference.roles
+    if (broken & roles.is_suspect).any():
+        # Someone is acting on the columns, and a cause that is set from outside still acts on the label.
+        broken = broken & ~(roles.cause > np.maximum(roles.breaking, 0.5))
     found.findings += _broken_links(model, broken, evidence)
     if broken.any():
-        broken = (_with_followers(found, broken) | links.doubted(broken)) & ~exempt
+        broken = (_with_followers(found, broken) | doubted) & ~exempt
         means = explain_means(pair, found.usable & ~broken)
         # What moved the means is less sure once links have broken, so a new rate is not followed.
         means = means if means.rate is None else Means(POPULATION)
@@ -140,8 +143,9 @@ def _explain_relations(found: Explanation) -> None:
             found.findings.append(Finding(j, status.DISPLACED, sentence))
         broken |= _with_followers(found, means.pushed) & ~exempt
     found.means, found.relinked = means, broken
-    prior = np.log(0.25)
-    found.doubt = np.maximum(expit(evidence.factor + prior), means.push_chance) / expit(prior)
+    found.is_unverified = (
+        links.is_unverified(model.hedging.importances[reference.columns]) if model.hedging else False
+    )
 
 
 def _with_followers(found: Explanation, broken: Array) -> Array:

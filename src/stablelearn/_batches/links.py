@@ -8,7 +8,7 @@ roles make suspects likelier than causes, and a bad join or a wrong sign can str
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from stablelearn._batches.comparison import Comparison
 from stablelearn._batches.evidence import PRIORS, REPORT_ODDS, log_mixture
@@ -21,16 +21,25 @@ MAX_WATCHED, MAX_BROKEN, STARTS = 48, 24, 3
 # In nats: the most that independence counts for, since some columns have it by design; what fitting a
 # column's new link costs; and what it costs besides if the link is neither cut nor exactly reversed.
 MOST_INDEPENDENCE, FITTING, INEXACT = 3, 1, 1.5
+# A column is taken back if its odds fall this far below those that it was left out at.
 PRUNE = 0.5
+POWER = 1.5
+TIERS = (0.15, 0.5)
+# If more columns than this moved on their own account, no few interventions explain the batch.
+MOST_MOVED = 7
 
 
 class Evidence(NamedTuple):
-    """By column: the log Bayes factor for a break, the `share` of its link that is left, and its `error`."""
+    """By column: the log Bayes factor for a break, the `share` of its link that is left, and its `error`.
+
+    `loss` is what is lost, in errors. No way of measuring the link allows a share below `least`.
+    """
 
     factor: Array
     share: Array
     error: Array
     loss: Array
+    least: Array
 
 
 class Links:
@@ -83,19 +92,23 @@ class Links:
         """The evidence against each column, with the `broken` ones barred as witnesses."""
         rest = self.watched & ~broken
         evidence = self._against(rest)
-        if (rest & self.suspect).any() and (rest & ~self.suspect).any():
-            # Suspects that break together would vouch for each other.
-            second = self._against(rest & ~self.suspect)
-            either = np.logaddexp(evidence.factor, second.factor) - np.log(2)
-            better = Evidence(*np.where(self.suspect & (second.factor > evidence.factor), second, evidence))
-            return better._replace(factor=np.where(self.suspect, either, evidence.factor))
-        return evidence
+        total, n_tests = evidence.factor, np.ones(len(rest))
+        # Suspects that break together would vouch for each other, so they also face the surer columns alone.
+        for suspect in (self.roles.breaking > chance for chance in TIERS):
+            if (rest & suspect).any() and (rest & ~suspect).any():
+                other = self._against(rest & ~suspect)
+                evidence = Evidence(*np.where(suspect & (other.factor > evidence.factor), other, evidence))
+                total, n_tests = (
+                    np.where(suspect, np.logaddexp(total, other.factor), total),
+                    n_tests + suspect,
+                )
+        return evidence._replace(factor=total - np.log(n_tests))
 
     def _against(self, witnesses: Array) -> Evidence:
         if (key := witnesses.tobytes()) in self._weighed:
             return self._weighed[key]
         if not witnesses.any():
-            return Evidence(*np.tile([[0], [1], [np.inf], [0]], len(witnesses)))
+            return Evidence(*np.tile([[0], [1], [np.inf], [0], [-np.inf]], len(witnesses)))
         whole, label = self.slopes.measure(witnesses)
         cut = whole.at(0)
         if self.move > 0.01:
@@ -111,6 +124,7 @@ class Links:
             share=np.where(by_label, label.share, whole.share),
             error=np.where(by_label, label.error, whole.error),
             loss=np.maximum(whole.loss, label.loss * by_label),
+            least=np.minimum(whole.share - whole.error, label.share - label.error),
         )
         return self._weighed[key]
 
@@ -120,7 +134,7 @@ class Links:
         as_suspect = PRIORS.further_link if (broken & self.suspect).any() else PRIORS.suspect_link
         # One bad join makes a second likelier. But a cause that was set from outside still acts on the label.
         as_any = PRIORS.any_link * (1 - cause / 2) * (3 ** (1 - 2 * cause) if broken.any() else 1)
-        return logit(as_suspect * self.roles.breaking**2 + as_any)
+        return logit(as_suspect * self.roles.breaking**POWER + as_any)
 
     def _is_likely(self, broken: Array) -> Array:
         return self.allowed & ~broken & (self._odds(broken) > REPORT_ODDS)
@@ -132,6 +146,18 @@ class Links:
     def doubted(self, broken: Array) -> Array:
         """The other columns that are likelier broken than not, if only because the batch cannot clear them."""
         return self.allowed & ~broken & (self.weigh(broken).factor + self.prior(broken) > 0)
+
+    def is_unverified(self, importances: Array) -> bool:
+        """Whether the batch says too little of the suspects, or comes from quite another population."""
+        pair = self.slopes.pair
+        at = pair.of_columns(self.watched)
+        precision = np.linalg.inv(pair.ridged(at))
+        own_moves = np.abs(precision @ pair.shift[at]) / np.sqrt(np.diag(precision))
+        if np.count_nonzero(pair.by_column(own_moves, at) > pair.least_move) > MOST_MOVED:
+            return True
+        risk, factor = importances * self.roles.breaking, self.weigh(np.zeros_like(self.watched)).factor
+        before = logit(PRIORS.suspect_link)
+        return bool(risk @ expit(before + factor) > risk.sum() * expit(before))
 
     def _grown(self, broken: Array, preferred: Array) -> Array:
         broken, blame = broken.copy(), 0.7 + 0.3 * (self.roles.breaking - self.roles.cause)

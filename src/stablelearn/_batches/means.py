@@ -21,21 +21,19 @@ SIZES, RATE_SIZE = np.array([0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.3]), 0.6
 LOG_ODDS_SIZE = 1.7
 # Columns that a move should leave still stray by this share of it, since links are not linear.
 STRAY, RATE_STRAY = 0.1, 0.15
+# One column's move cannot tell a new rate from a change in that column. It costs the rate this, in nats.
+UNCORROBORATED = 2.5
 # A new rate is followed, in proportion to its probability, from this one. A push needs the second.
 RATE_CHANCE, PUSH_CHANCE = 0.4, 0.7
 
 
 @dataclass(frozen=True)
 class Means:
-    """The likeliest `kind` of move; the label's new `rate`, if it has one; and the mask of `pushed` columns.
-
-    `push_chance` is the probability of a push, likeliest or not.
-    """
+    """The likeliest `kind` of move; the label's new `rate`, if it has one; and the mask of `pushed` columns."""
 
     kind: str
     rate: Array | None = None
     pushed: Array | None = None
-    push_chance: float = 0.0
 
 
 class _Shifts:
@@ -65,19 +63,22 @@ class _Shifts:
         gain = step @ gram @ step / noise - np.linalg.slogdet(gram * size**2 / noise)[1]
         return float(_log_gaussian(self.whitened, noise) + gain / 2), step
 
-    def by_rate(self, follows: Array) -> tuple[float, Array]:
+    def by_rate(self, follows: Array) -> tuple[float, Array, float]:
         """The evidence that the label's rate changed and the features in `follows` with it, and that rate."""
         pair, held = self.pair, self.at[~follows]
         coef = np.linalg.solve(pair.ridged(held), pair.to_label[held])
         free = (1.02 + len(held) / pair.n_training) * np.eye(coef.shape[1]) - pair.to_label[held].T @ coef
         direct = (pair.to_label[self.at] - pair.before[np.ix_(self.at, held)] @ coef) * follows[:, None]
-        directions = self.whiten(direct @ np.linalg.inv(free))
-        size = np.linalg.norm(self.along(directions, RATE_SIZE, self.noise)[1])
+        direct = direct @ np.linalg.inv(free)
+        directions = self.whiten(direct)
+        step = self.along(directions, RATE_SIZE, self.noise)[1]
+        size = np.linalg.norm(step)
         # The classes' means were estimated too, and a class that grows brings its own variance.
         noise = self.noise * (1 + 0.3 * size) + size**2 / pair.n_training
         # Only a new class mix moves the means exactly along those directions.
         noise += (RATE_STRAY * size * np.linalg.norm(directions)) ** 2 / follows.sum() * (not follows.all())
         evidence, _ = self.along(directions, RATE_SIZE, float(noise))
+        doubt = UNCORROBORATED * (1 + (not follows.all())) * self._rests_on_one(direct @ step, follows)
         # Their errors lengthen the directions, which would shorten the step.
         lengths, axes = np.linalg.eigh(directions.T @ directions)
         lengths = np.maximum(lengths - follows.sum() / pair.n_training, lengths / 2) + noise / RATE_SIZE**2
@@ -89,7 +90,15 @@ class _Shifts:
         step_back = np.linalg.lstsq(pair.unwhiten, rate - possible)[0]
         change = np.ptp(np.log(possible[base > 0] / base[base > 0])) / np.sqrt(len(base) - 1)
         evidence += log_student(change, LOG_ODDS_SIZE, 8) - log_student(0, LOG_ODDS_SIZE, 8)
-        return float(evidence - np.sum((directions @ step_back) ** 2) / noise / 2), possible
+        return float(evidence - np.sum((directions @ step_back) ** 2) / noise / 2), possible, doubt
+
+    def _rests_on_one(self, shift: Array, follows: Array) -> float:
+        """From 0, if the other columns would show this shift plainly, to 1, if only one column does."""
+        owner = self.pair.owner[self.at]
+        known = ~follows | (owner == owner[np.argmax(np.abs(shift))])
+        alone = shift[known] @ np.linalg.solve(self.pair.ridged(self.at[known]), shift[known])
+        others = max(np.sum(self.whiten(shift) ** 2) - alone, 0)
+        return float(max(1 - np.sqrt(others / self.noise) / 3, 0) * (others < alone / 3))
 
 
 def _log_gaussian(values: Array, variance: Array | float) -> Array:
@@ -110,32 +119,37 @@ def explain_means(pair: Comparison, usable: Array) -> Means:
     led = [shifts.along(shifts.root[owner == j].T, 0.5, pair.noise)[0] for j in leaders]
     by_one = logsumexp(led, b=1 - 0.9 * roles.breaking[leaders]) - np.log(len(np.unique(owner)))
     moves = [shifts.among(np.ones_like(suspect)), by_one]
-    odds, rates = {NOTHING: shifts.still()}, {}
+    odds, rates, doubts = {NOTHING: shifts.still()}, {}, {}
     if suspect.any() and not suspect.all():
         moves.append(shifts.among(~suspect))
         odds[PUSH] = shifts.among(suspect, SIZES[3:]) + np.log(PRIORS.push / 0.4)
     odds[POPULATION] = logsumexp(moves) - np.log(len(moves))
 
     if pair.to_label.size:
-        evidence, rates[CLASS_MIX] = shifts.by_rate(np.ones_like(suspect))
+        evidence, rates[CLASS_MIX], doubts[CLASS_MIX] = shifts.by_rate(np.ones_like(suspect))
         odds[CLASS_MIX] = evidence + np.log(PRIORS.class_mix / 0.4)
         # Which columns are effects is uncertain, so a wider and a narrower guess are tried too.
         sure, moved = roles.breaking[owner] > 0.7, np.isin(owner, owner[distance > 3 * pair.noise**0.5])
         guesses = {0: suspect, 1: sure, 2: (sure | moved) & ~roles.is_cause[owner]} if suspect.any() else {}
         for number, effects in guesses.items():
             if effects.any() and not effects.all() and not (number and (effects == suspect).all()):
-                evidence, rate = shifts.by_rate(effects)
+                evidence, rate, doubt = shifts.by_rate(effects)
                 evidence += np.log(PRIORS.own_rate / 0.4 / (5 if number else 1))
                 if evidence > odds.get(OWN_RATE, -np.inf):
-                    odds[OWN_RATE], rates[OWN_RATE] = evidence, rate
+                    odds[OWN_RATE], rates[OWN_RATE], doubts[OWN_RATE] = evidence, rate, doubt
 
-    chance = dict(zip(odds, softmax([*odds.values()]).tolist(), strict=True))
-    of_rate, of_push = sum(chance[kind] for kind in rates), chance.get(PUSH, 0.0)
+    # A rate that rests on one column is too doubtful to follow, and yet it keeps a push in doubt.
+    of_push = np.exp(odds.get(PUSH, -np.inf) - logsumexp([*odds.values()]))
+    chance = dict(
+        zip(odds, softmax([odds[kind] - doubts.get(kind, 0) for kind in odds]).tolist(), strict=True)
+    )
+    of_rate = sum(chance[kind] for kind in rates)
     if of_rate > RATE_CHANCE:
         rate = (1 - of_rate) * pair.reference.base_rate + sum(chance[kind] * rates[kind] for kind in rates)
-        return Means(max(rates, key=chance.__getitem__), rate, push_chance=of_push)
+        return Means(max(rates, key=chance.__getitem__), rate)
     pushed = np.zeros_like(usable)
-    pushed[owner[suspect & pair.linear[at] & (distance > 0.1 + 3 * pair.noise**0.5)]] = True
-    if of_push > PUSH_CHANCE and pushed.any():
-        return Means(PUSH, pushed=pushed, push_chance=of_push)
-    return Means(NOTHING if chance[NOTHING] > 0.5 else POPULATION, push_chance=of_push)
+    pushed[owner[suspect & pair.linear[at] & (distance > pair.least_move)]] = True
+    # If any column that moved is a cause after all, the others may have followed it.
+    if pushed.any() and of_push * (1 - roles.cause[pushed].max()) > PUSH_CHANCE:
+        return Means(PUSH, pushed=pushed)
+    return Means(NOTHING if chance[NOTHING] > 0.5 else POPULATION)

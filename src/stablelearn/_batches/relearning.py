@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 from stablelearn._batches.correction import Correction, Regressions, intercept_for, predictions_of
 from stablelearn._batches.evidence import PRIORS
+from stablelearn._batches.links import Evidence
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.types import Array, Matrix
 from stablelearn._tables.design import GAP
@@ -25,7 +26,9 @@ MOST_EXPLAINED, MOST_GROWTH = 0.85, 1.15
 RIDGE = 0.05
 
 
-def relearned(start: Correction, old: Regressions, encoded: Matrix, Z: Array, margins: Array) -> Correction:
+def relearned(
+    start: Correction, old: Regressions, encoded: Matrix, Z: Array, margins: Array, links: Evidence
+) -> Correction:
     """`start`, whose `margins` these rows get, with the new links of the columns `old.relearned`."""
     reference, n_classes = old.reference, margins.shape[1]
     directions = list(_label_directions(old, Z))
@@ -38,9 +41,10 @@ def relearned(start: Correction, old: Regressions, encoded: Matrix, Z: Array, ma
     centre, mean = D.mean(axis=0), Y.mean(axis=0)
     D -= centre
     gram, cross = D.T @ D, D.T @ (Y - mean)
-    fits = np.column_stack(
-        [_new_regression(old, projection[:, i], gram, cross[:, i], Y[:, i]) for i in range(len(columns))]
-    )
+    fits = np.zeros((len(gram), len(columns)))
+    for i, (j, weights) in enumerate(directions):
+        shares = min(links.least[j], 0), max(links.share[j] + links.error[j], 0)
+        fits[:, i] = _new_regression(old, weights, gram, cross[:, i], Y[:, i], shares)
     direct, by_class = fits[:-n_classes], fits[-n_classes:] - centre[-n_classes:] @ fits[-n_classes:]
 
     # A gap counts as a score of 0, which has weakened each regression by the share of gaps.
@@ -85,10 +89,13 @@ def _label_directions(old: Regressions, Z: Array) -> Iterator[tuple[int, Array]]
                 yield j, weights
 
 
-def _new_regression(old: Regressions, weights: Array, gram: Array, cross: Array, y: Array) -> Array:
+def _new_regression(
+    old: Regressions, weights: Array, gram: Array, cross: Array, y: Array, shares: tuple[float, float]
+) -> Array:
     """A score's coefficients on the witnesses and the label in the batch, averaged over kinds of change.
 
-    The witnesses and their prediction of the label nearly determine each other, so the priors matter.
+    The witnesses and their prediction of the label nearly determine each other, so the priors matter. And
+    the prediction may rest on the score's relatives, so the share of the link is held within `shares`.
     """
     moments, n = old.reference.moments, len(y)
     size = len(old.reference.scores.owner)
@@ -118,4 +125,7 @@ def _new_regression(old: Regressions, weights: Array, gram: Array, cross: Array,
     label = moments.covariance[size:, size:]
     was, now = (np.sqrt(abs(coef[is_label] @ label @ coef[is_label])) for coef in (before, after))
     after[is_label] *= min(1, (MOST_GROWTH * was + 0.03) / (now + 1e-12))
+    share = after[is_label] @ label @ before[is_label] / (was**2 + 1e-12)
+    if (held := np.clip(share, *shares)) != share:
+        after[is_label] *= held / share
     return after
