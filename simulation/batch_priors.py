@@ -24,7 +24,7 @@ from stablelearn._batches.adaptation import adaptation
 from stablelearn._batches.evidence import FALSE_ALARM, PRIORS, PRIORS_FILE
 from stablelearn._batches.report import check_table
 
-N_WORLDS, QUICK_WORLDS, QUICK_PRIORS = 80, 2, 2
+N_WORLDS, QUICK_WORLDS, QUICK_PRIORS = 40, 2, 2
 # In Brier score. A fault that costs less than DAMAGE need not be reported.
 NEEDLESS_ALARM, MISSED_FAULT, DAMAGE = 0.02, 0.01, 0.01
 # Where the search starts. Each is explained in `Priors`.
@@ -41,7 +41,7 @@ START = {
     "foreign_values": 5.0,
     "any_link": 0.002,
     "suspect_link": 0.1,
-    "further_link": 0.7,
+    "further_link": 0.5,
     "relative_drift": 0.7,
     "absolute_drift": 0.25,
     "class_mix": 0.2,

@@ -15,6 +15,7 @@ from stablelearn._core.types import Array, Matrix
 
 # A new link that moves the margins by less than this deviation is no link.
 LEAST_LINK = 0.1
+# A suspect that explains less of the label than this is not worth keeping the ordinary learner for.
 LEAST_RELEVANCE = 0.03
 MAX_SENTENCES = 20
 

@@ -22,6 +22,8 @@ from stablelearn._tables.columns import DATE
 
 # A link that is left at less than this share of itself is reversed.
 REVERSED = -0.2
+# A column that broke along with suspects is kept if it is this likely to be a cause.
+STILL_ACTS = 0.85
 
 
 @dataclass
@@ -127,13 +129,13 @@ def _explain_relations(found: Explanation) -> None:
     links = Links(pair, found.usable, exempt, slack)
     broken = links.broken()
     evidence = found.links = links.weigh(broken)
-    doubted, roles = links.doubted(broken), reference.roles
-    if (broken & roles.is_suspect).any():
+    implicated, roles = links.implicated(broken), reference.roles
+    if (broken & (roles.breaking > 0.5)).any():
         # Someone is acting on the columns, and a cause that is set from outside still acts on the label.
-        broken = broken & ~(roles.cause > np.maximum(roles.breaking, 0.5))
+        broken = broken & (roles.cause < STILL_ACTS)
     found.findings += _broken_links(model, broken, evidence)
     if broken.any():
-        broken = (_with_followers(found, broken) | doubted) & ~exempt
+        broken = (_with_followers(found, broken) | implicated) & ~exempt
         means = explain_means(pair, found.usable & ~broken)
         # What moved the means is less sure once links have broken, so a new rate is not followed.
         means = means if means.rate is None else Means(POPULATION)

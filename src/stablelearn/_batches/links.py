@@ -21,9 +21,11 @@ MAX_WATCHED, MAX_BROKEN, STARTS = 48, 24, 3
 # In nats: the most that independence counts for, since some columns have it by design; what fitting a
 # column's new link costs; and what it costs besides if the link is neither cut nor exactly reversed.
 MOST_INDEPENDENCE, FITTING, INEXACT = 3, 1, 1.5
-# A column is taken back if its odds fall this far below those that it was left out at.
+# A column is taken back if its odds fall this far below those at which it was left out.
 PRUNE = 0.5
-POWER = 1.5
+# A link within this share of being cut, or of being reversed, is exactly so.
+EXACT = 0.2
+# A suspect also faces just the columns whose chance of breaking is below each of these.
 TIERS = (0.15, 0.5)
 # If more columns than this moved on their own account, no few interventions explain the batch.
 MOST_MOVED = 7
@@ -119,12 +121,13 @@ class Links:
         on_whole = log_mixture((0.9 - gradual, cut), (0.1, whole.at(-1)), (gradual, whole.changed))
         on_whole, on_label = on_whole - whole.intact, label.changed - label.intact
         by_label = on_label + np.log(gradual) > on_whole
+        is_cut = (np.abs(whole.share) < EXACT) & ~by_label
         self._weighed[key] = Evidence(
             factor=log_mixture((1 - gradual, on_whole), (gradual, on_label)) * self.watched,
             share=np.where(by_label, label.share, whole.share),
             error=np.where(by_label, label.error, whole.error),
             loss=np.maximum(whole.loss, label.loss * by_label),
-            least=np.minimum(whole.share - whole.error, label.share - label.error),
+            least=np.minimum(whole.share - whole.error, (label.share - label.error) * ~is_cut),
         )
         return self._weighed[key]
 
@@ -134,7 +137,8 @@ class Links:
         as_suspect = PRIORS.further_link if (broken & self.suspect).any() else PRIORS.suspect_link
         # One bad join makes a second likelier. But a cause that was set from outside still acts on the label.
         as_any = PRIORS.any_link * (1 - cause / 2) * (3 ** (1 - 2 * cause) if broken.any() else 1)
-        return logit(as_suspect * self.roles.breaking**POWER + as_any)
+        # A doubtful suspect counts for less than its probability, as dropping a cause costs more.
+        return logit(as_suspect * self.roles.breaking**1.5 + as_any)
 
     def _is_likely(self, broken: Array) -> Array:
         return self.allowed & ~broken & (self._odds(broken) > REPORT_ODDS)
@@ -143,7 +147,7 @@ class Links:
         # The prior alone never convicts, or each column left out would take the others' witnesses with it.
         return self.weigh(broken).factor + np.minimum(self.prior(broken), -1)
 
-    def doubted(self, broken: Array) -> Array:
+    def implicated(self, broken: Array) -> Array:
         """The other columns that are likelier broken than not, if only because the batch cannot clear them."""
         return self.allowed & ~broken & (self.weigh(broken).factor + self.prior(broken) > 0)
 
@@ -177,7 +181,7 @@ class Links:
         """Minus the log probability of a set: its prior, its new links, and the evidence that it leaves."""
         evidence, so_far, total = self.weigh(broken), np.zeros_like(broken), 0.0
         for j in np.flatnonzero(broken)[np.argsort(-self.roles.breaking[broken])]:
-            is_exact = min(abs(evidence.share[j]), abs(evidence.share[j] + 1)) < 0.2
+            is_exact = min(abs(evidence.share[j]), abs(evidence.share[j] + 1)) < EXACT
             total += FITTING + INEXACT * (not is_exact) - self.prior(so_far)[j]
             so_far[j] = True
         return float(total + evidence.factor[self.watched & ~broken].max(initial=0))

@@ -18,11 +18,13 @@ from stablelearn._core.types import Array
 NOTHING, POPULATION, CLASS_MIX, OWN_RATE, PUSH = "nothing", "population", "class mix", "own rate", "push"
 # The sizes that a move of the population may have, and that of the whitened label's, in deviations.
 SIZES, RATE_SIZE = np.array([0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.3]), 0.6
+# The usual change in the label's log odds.
 LOG_ODDS_SIZE = 1.7
-# Columns that a move should leave still stray by this share of it, since links are not linear.
+# Columns that a move should leave still stray by this share of it, since links are not linear; and
+# the label's effects by the second share of a move in its own rate.
 STRAY, RATE_STRAY = 0.1, 0.15
-# One column's move cannot tell a new rate from a change in that column. It costs the rate this, in nats.
-UNCORROBORATED = 2.5
+# A new rate that shows in one effect alone is this likely to be a change in that effect; a mix, half so.
+UNCORROBORATED = 0.8
 # A new rate is followed, in proportion to its probability, from this one. A push needs the second.
 RATE_CHANCE, PUSH_CHANCE = 0.4, 0.7
 
@@ -64,7 +66,9 @@ class _Shifts:
         return float(_log_gaussian(self.whitened, noise) + gain / 2), step
 
     def by_rate(self, follows: Array) -> tuple[float, Array, float]:
-        """The evidence that the label's rate changed and the features in `follows` with it, and that rate."""
+        """The evidence that the label's rate changed and the features in `follows` with it; that rate; and
+        the chance that a change in one column only looks like it.
+        """
         pair, held = self.pair, self.at[~follows]
         coef = np.linalg.solve(pair.ridged(held), pair.to_label[held])
         free = (1.02 + len(held) / pair.n_training) * np.eye(coef.shape[1]) - pair.to_label[held].T @ coef
@@ -78,7 +82,7 @@ class _Shifts:
         # Only a new class mix moves the means exactly along those directions.
         noise += (RATE_STRAY * size * np.linalg.norm(directions)) ** 2 / follows.sum() * (not follows.all())
         evidence, _ = self.along(directions, RATE_SIZE, float(noise))
-        doubt = UNCORROBORATED * (1 + (not follows.all())) * self._rests_on_one(direct @ step, follows)
+        doubt = UNCORROBORATED / (1 + follows.all()) * self._rests_on_one(direct @ step, follows)
         # Their errors lengthen the directions, which would shorten the step.
         lengths, axes = np.linalg.eigh(directions.T @ directions)
         lengths = np.maximum(lengths - follows.sum() / pair.n_training, lengths / 2) + noise / RATE_SIZE**2
@@ -138,12 +142,9 @@ def explain_means(pair: Comparison, usable: Array) -> Means:
                 if evidence > odds.get(OWN_RATE, -np.inf):
                     odds[OWN_RATE], rates[OWN_RATE], doubts[OWN_RATE] = evidence, rate, doubt
 
-    # A rate that rests on one column is too doubtful to follow, and yet it keeps a push in doubt.
-    of_push = np.exp(odds.get(PUSH, -np.inf) - logsumexp([*odds.values()]))
-    chance = dict(
-        zip(odds, softmax([odds[kind] - doubts.get(kind, 0) for kind in odds]).tolist(), strict=True)
-    )
-    of_rate = sum(chance[kind] for kind in rates)
+    chance = dict(zip(odds, softmax([*odds.values()]).tolist(), strict=True))
+    chance |= {kind: chance[kind] * (1 - doubts[kind]) for kind in rates}
+    of_rate, of_push = sum(chance[kind] for kind in rates), chance.get(PUSH, 0.0)
     if of_rate > RATE_CHANCE:
         rate = (1 - of_rate) * pair.reference.base_rate + sum(chance[kind] * rates[kind] for kind in rates)
         return Means(max(rates, key=chance.__getitem__), rate)
