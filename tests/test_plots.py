@@ -26,6 +26,7 @@ NAMED = {
     plots.relevance_profile: SQUARE.set_axis([0, 0.5, 1, 2], axis=1),
     plots.bias_curve: SQUARE.set_axis([0.2, 0.4, 0.6, 0.8]),
     plots.fragility: SQUARE,
+    plots.relevance_matrix: SQUARE,
     plots.love: BALANCE,
 }
 
@@ -99,3 +100,18 @@ def test_pyplot_is_never_loaded():
         "import sys, stablelearn.plots as p; p.weights([1, 2]); sys.exit('matplotlib.pyplot' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_relevance_matrix_keeps_the_most_relevant_rows_and_columns():
+    figure = plots.relevance_matrix(SQUARE, max_columns=2)
+    assert rows_of(figure) == SHOWN[:1:-1]
+    np.testing.assert_array_equal(figure.axes[0].images[0].get_array(), SQUARE.iloc[:1:-1, :1:-1])
+
+
+@pytest.mark.parametrize(("width", "heights"), [(3, [1, 7, 4, 7]), (1, [0, 0, 1, 1])])
+def test_a_projection_draws_each_class_and_its_prototypes(width, heights):
+    points = np.arange(9).reshape(3, 3)[:, :width]
+    figure = plots.projection(points, ["a", "b", "a"], prototypes=(points[2:], ["b"]))
+    drawn = np.vstack([marks.get_offsets() for marks in figure.axes[0].collections])
+    assert drawn.T.tolist() == [[0, 6, 3, 6], heights]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["a", "b"]

@@ -17,8 +17,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from stablelearn._core.arrays import effective_size
+from stablelearn._core.blocks import sample_positions
 from stablelearn._core.output import printable
-from stablelearn._core.types import Vector
+from stablelearn._core.types import Table, Vector
 
 if TYPE_CHECKING:
     from stablelearn._balancing.report import Balance
@@ -28,6 +29,8 @@ __all__ = [
     "calibration",
     "fragility",
     "love",
+    "projection",
+    "relevance_matrix",
     "relevance_profile",
     "roles",
     "trade_off",
@@ -48,6 +51,8 @@ SERIES_STYLES = list(zip((RED, BLUE, ORANGE, GREEN, GREY, PINK, SKY, "black"), "
 ROLE_COLOURS = {"cause": BLUE, "effect": RED, "proxy": ORANGE, "undecided": PINK, "irrelevant": GREY}
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 WIDTH, LABEL_LENGTH, BALANCED = 5.2, 26, 0.1
+# More points than this only hide each other.
+MOST_POINTS = 3_000
 BRIER_LABEL = "Brier score (lower is better)"
 
 
@@ -106,6 +111,71 @@ def relevance_profile(profile: pd.DataFrame, *, max_columns: int = 12, ax: Axes 
         for i, (values, colour) in enumerate(zip(shown.to_numpy().T, colours, strict=True))
     ]
     _legend(ax, bars, [f"alpha {alpha:g}" for alpha in profile.columns])
+    return _figure_of(ax)
+
+
+def relevance_matrix(matrix: pd.DataFrame, *, max_columns: int = 12, ax: Axes | None = None) -> Figure:
+    """Draw a prototype model's metric: relevances on the diagonal, and the weights of pairs off it.
+
+    Parameters
+    ----------
+    matrix : pandas.DataFrame
+        From a `CRLVQClassifier`'s ``relevance_matrix()``.
+    max_columns : int, default=12
+        The most relevant are drawn.
+    ax : matplotlib.axes.Axes, optional
+    """
+    top = np.argsort(-np.diag(matrix), kind="stable")[:max_columns]
+    shown = matrix.iloc[top, top]
+    ax = _rows_of_columns(ax, shown.index, len(matrix), "Red: the sum counts. Blue: the difference.", 0.3)
+    limit = np.abs(shown.to_numpy()).max(initial=0)
+    cells = ax.imshow(shown, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    names = [_label(name) for name in shown.columns]
+    ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", **AS_TYPED)
+    ax.grid(False)
+    figure = _figure_of(ax)
+    figure.colorbar(cells, ax=ax, label="Relevance")
+    return figure
+
+
+def projection(
+    points: Table, y: Vector, *, prototypes: tuple[Table, Vector] | None = None, ax: Axes | None = None
+) -> Figure:
+    """Draw rows by class along a prototype model's two most relevant directions.
+
+    Parameters
+    ----------
+    points : array-like of shape (n_samples, n_coordinates)
+        From a `CRLVQClassifier`'s ``transform``. Up to 3,000 are drawn. With one coordinate, each class gets
+        a line of its own.
+    y : array-like of shape (n_samples,)
+    prototypes : tuple of (coordinates, labels), optional
+        The model's ``prototype_coordinates_`` and ``prototype_labels_``, to be drawn larger.
+    ax : matplotlib.axes.Axes, optional
+    """
+    points, y = np.asarray(points), np.asarray(y)
+    if len(points) != len(y):
+        raise ValueError(f"points has {len(points):,} rows, but y has {len(y):,} labels.")
+    drawn = sample_positions(len(y), MOST_POINTS)
+    layers = [(points[drawn], y[drawn], dict[str, Any](s=9, alpha=0.45, linewidths=0))]
+    if prototypes is not None:
+        outlined = {"s": 130, "edgecolors": "black", "linewidths": 1.3, "zorder": 3}
+        layers.append((np.asarray(prototypes[0]), np.asarray(prototypes[1]), outlined))
+    classes, is_flat = np.unique(np.concatenate([labels for _, labels, _ in layers])), points.shape[1] == 1
+    ax, marks = _axes(ax, 4.4, "both"), []
+    for i, label in enumerate(classes):
+        # Past the last colour, the markers shift by one, so that no two of 64 classes look alike.
+        lap, place = divmod(i, len(SERIES_STYLES))
+        colour, marker = SERIES_STYLES[place][0], SERIES_STYLES[(place + lap) % len(SERIES_STYLES)][1]
+        for coordinates, labels, style in layers:
+            own = coordinates[labels == label]
+            heights = np.full(len(own), i) if is_flat else own[:, 1]
+            mark = ax.scatter(own[:, 0], heights, color=colour, marker=marker, **style)
+        marks.append(mark)
+    ax.set(xlabel="First direction", ylabel="" if is_flat else "Second direction")
+    if is_flat:
+        ax.set_yticks(range(len(classes)), [_label(label) for label in classes], **AS_TYPED)
+    _legend(ax, marks, classes)
     return _figure_of(ax)
 
 
@@ -276,7 +346,7 @@ def _legend(ax: Axes, handles: list, names: Iterable[Hashable]) -> None:
     """Put the key under a figure of ours, where it hides nothing, and inside a caller's axes."""
     labels = [_label(name) for name in names]
     if isinstance(ax.figure, NotebookFigure):
-        per_line = max(1, 58 // (max(map(len, labels)) + 4))
+        per_line = max(1, 58 // max(max(map(len, labels)) + 4, 9))
         legend = ax.figure.legend(
             handles, labels, loc="outside lower center", ncols=per_line, frameon=False, columnspacing=1.2
         )

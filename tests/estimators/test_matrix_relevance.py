@@ -7,7 +7,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 
-from stablelearn import CRLVQClassifier, relevance_path
+from stablelearn import CRLVQClassifier, load, relevance_path, save
 from stablelearn.datasets import make_five_features, make_lucas
 
 PLAIN = {"prototype_rate": 0.05, "relevance_rate": 0.01, "standardize": False, "shuffle": False}
@@ -160,3 +160,32 @@ def test_a_stream_can_begin_with_one_class():
     for rows in np.split(np.arange(5000), 10):
         model.partial_fit(X[rows], y[rows])
     assert model.score(X[5000:], y[5000:]) > 0.9
+
+
+@pytest.mark.parametrize("metric", ["diagonal", "matrix"])
+def test_the_relevance_matrix_gives_the_distances_in_the_users_own_signs(metric):
+    X, y = slanted(500, 2)
+    model = CRLVQClassifier(metric=metric, alpha=0).fit(X, y)
+    offsets = (X - model.prototypes_[0]) / X.std(axis=0)
+    between = model.transform(X) - model.prototype_coordinates_[0]
+    literal = np.einsum("ij,jk,ik->i", offsets, model.relevance_matrix(), offsets)
+    np.testing.assert_allclose((between**2).sum(axis=1), literal, atol=1e-9)
+
+
+def test_the_relevance_matrix_names_the_most_relevant_features():
+    X, y = slanted(500, 1)
+    frame = pd.DataFrame(X, columns=["income", "spending", "age"]).assign(shop=["a", "b", "c", "d"] * 125)
+    model = matrix().fit(frame, y)
+    assert "shop=c" in model.relevance_matrix()
+    pair = model.relevance_matrix(max_features=2)
+    assert list(pair) == ["income", "spending"] and pair.loc["income", "spending"] < -0.4
+
+
+def test_a_saved_model_keeps_its_settings_and_goes_on_learning_alike(tmp_path):
+    X, y, _ = make_lucas(1000, random_state=0)
+    save(model := matrix(rank=3).fit(X, y), tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert loaded.get_params() == model.get_params()
+    first, second = (each.partial_fit(X, y) for each in (model, loaded))
+    np.testing.assert_array_equal(first.transform(X), second.transform(X))
+    np.testing.assert_array_equal(first.predict_proba(X), second.predict_proba(X))

@@ -87,6 +87,8 @@ class CRLVQClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableCl
         The same, by column name.
     prototypes_ : ndarray of shape (n_prototypes, n_features_in_)
         In the table's units. A category holds the code of its likeliest level, and an unused column 0.
+    prototype_coordinates_ : ndarray of shape (n_prototypes, n_coordinates)
+        The prototypes among the rows that `transform` gives.
     prototype_labels_ : ndarray of shape (n_prototypes,)
         Their classes.
     classes_ : ndarray of shape (n_classes,)
@@ -190,6 +192,11 @@ class CRLVQClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableCl
         return self._map_rows(X, self.model_.coordinates)
 
     @property
+    def prototype_coordinates_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.model_.codebook.coordinates(self.model_.codebook.prototypes)
+
+    @property
     def _n_features_out(self) -> int:
         return self.model_.codebook.rank
 
@@ -220,6 +227,26 @@ class CRLVQClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableCl
             axes = (design.source == column) & (design.level >= 0)
             table[:, column] = design.level[axes][values[:, axes].argmax(axis=1)]
         return table
+
+    def relevance_matrix(self, max_features: int = 1_000) -> pd.DataFrame:
+        """The matrix L for which the distance is (x - w) L (x - w), by number or indicator.
+
+        The diagonal holds the relevances. A negative entry says that a pair's difference counts, and a
+        positive one its sum. With `standardize`, the features are measured in standard deviations.
+
+        Parameters
+        ----------
+        max_features : int, default=1000
+            Only this many are shown, the most relevant.
+        """
+        check_is_fitted(self)
+        check_number("max_features", max_features, 1, whole=True)
+        codebook = self.model_.codebook
+        axes = np.sort(np.argsort(-codebook.diagonal, kind="stable")[:max_features])
+        design = self.model_.design.take(axes)
+        signs, names = np.sign(design.inverse_scale), design.feature_names(self.schema_)
+        matrix = codebook.relevance_matrix(axes) * np.outer(signs, signs) / codebook.diagonal.sum()
+        return pd.DataFrame(matrix, names, names)
 
     def describe_prototypes(self) -> pd.DataFrame:
         """The prototypes as a table to read: one row each, indexed by class, with categories by name."""

@@ -255,7 +255,9 @@ _CONVERSIONS: dict[str, Callable[[Fields], Record]] = {
     "TwoStepClassifier": _estimator(
         "two_step_classifier", effects_="effects", n_screened_="treatments_screened", **_LINEAR
     ),
-    "CRLVQClassifier": _estimator("crlvq_classifier", model_="model"),
+    "CRLVQClassifier": lambda old: _estimator("crlvq_classifier", model_="model")(
+        old | {"metric": "diagonal", "rank": "auto"}
+    ),
     "PlainLogistic": _estimator("logistic_classifier", **_LINEAR),
     "PlainBoosting": _estimator("boosting_classifier", booster_="trees"),
     "VisualWords": _words,

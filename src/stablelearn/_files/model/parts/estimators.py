@@ -89,6 +89,7 @@ CRLVQ = Part(
         **_settings(
             "alpha", "prototypes_per_class", "prototype_rate", "relevance_rate", "epochs", "warmup_epochs"
         ),
+        **_settings("metric", "rank"),
         **_settings("standardize", "shuffle", "class_weight", "initial_prototypes", "random_state"),
     },
     fitted={
