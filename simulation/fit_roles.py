@@ -18,11 +18,11 @@ from simulation.kinds import DENSE_KINDS
 from stablelearn._roles import environments
 from stablelearn._roles.evidence import OF_TABLE
 from stablelearn._roles.findings import MIN_ROWS, examine
-from stablelearn._roles.fitted_step import COEFFICIENTS, QUESTIONS, REGIMES
+from stablelearn._roles.fitted_step import COEFFICIENTS, QUESTIONS, REGIMES, Places
 from stablelearn._roles.scores import sum_moments
 from stablelearn._tables.training import training_set
 
-N_WORLDS, QUICK_WORLDS, MOST_ROWS = 5000, 60, 25_000
+N_WORLDS, QUICK_WORLDS, MOST_ROWS = 4000, 60, 25_000
 TRUTH = ["seed", "kind", "place"]
 
 
@@ -36,9 +36,8 @@ def draw_table(seed: int) -> tuple[World, Table]:
 
 
 def true_places(world: World, names: list[str]) -> np.ndarray:
-    groups = world.causes, world.effects, world.downstream, world.stand_ins
-    places = "cause", "direct_effect", "indirect_effect", "stand_in"
-    return np.select([np.isin(names, group) for group in groups], places, "other")
+    groups = world.causes, world.biased, world.effects, world.downstream, world.stand_ins
+    return np.select([np.isin(names, group) for group in groups], Places._fields[:-1], "other")
 
 
 def evidence_of(seed: int) -> pd.DataFrame | None:
@@ -72,7 +71,8 @@ def fit_coefficients(columns: pd.DataFrame) -> pd.DataFrame:
     weight = columns.groupby("seed")["seed"].transform("size") ** -0.5
     asked_and_answer = [
         (True, follows),
-        (follows, place == "direct_effect"),
+        (follows, place != "indirect_effect"),
+        (follows & (place != "indirect_effect"), place == "selection_effect"),
         (~follows, place == "stand_in"),
         (~follows & (place != "stand_in"), place == "cause"),
     ]

@@ -14,12 +14,12 @@ from simulation.worlds import SITE, Selection, World
 
 # The share of worlds of each kind. The last four are like tables that nobody designed.
 KINDS = {
-    "sparse": 0.29,
-    "linear": 0.07,
-    "discrete": 0.11,
-    "independent": 0.11,
-    "factors": 0.27,
-    "real": 0.08,
+    "sparse": 0.28,
+    "linear": 0.06,
+    "discrete": 0.15,
+    "independent": 0.10,
+    "factors": 0.24,
+    "real": 0.10,
     "diagnosis": 0.06,
     "measurements": 0.01,
 }
@@ -35,9 +35,9 @@ class Builder:
         self.curved, self.joint = rng.choice([0, 0.25, 0.6]), rng.choice([0, 0.2, 0.5])
         self.discrete, self.gappy = rng.choice([0, 0.3, 0.6, 0.9]), rng.choice([0, 0, 0.3])
         self.gates, self.nominal, self.is_gaussian = 0.05, 0.2, False
-        self.negative = 0.5
+        self.negative, self.levels = 0.5, (2, 2, 2, 2, 3, 3, 4, 6, 12)
         self.variables = [Variable(shares=np.ones(1), hidden=True)]
-        self.label, self.real_rows = -1, None
+        self.label, self.real_rows, self.is_coarse = -1, None, False
         self.selections: list[Selection] = []
         self.site_reach = self.site_slopes = 0.0
 
@@ -74,7 +74,7 @@ class Builder:
             explained = explained if parents else rng.uniform(0.03, 0.5)
             parents, sizes = [*parents, SITE], [*sizes, rng.uniform(0.1, 0.8) * (np.linalg.norm(sizes) or 1)]
         if n_levels is None:
-            n_levels = rng.choice([2, 2, 2, 2, 3, 3, 4, 6, 12]) if self.happens(self.discrete) else 0
+            n_levels = rng.choice(self.levels) if self.happens(self.discrete) else 0
         is_nominal = n_levels > 2 and self.happens(self.nominal)
         n_mechanisms = (n_levels if is_nominal else 1) if parents else 0
         variable = Variable([self._mechanism(parents, sizes) for _ in range(n_mechanisms)], explained)
@@ -113,6 +113,7 @@ class Builder:
         self, parents: Sequence[int], explained: float, sizes: Sequence[float] | None = None
     ) -> None:
         n_classes = 0 if self.numeric_label else self.rng.choice([2, 3, 5], p=[0.85, 0.1, 0.05])
+        n_classes = self.rng.integers(3, 5) if self.is_coarse else n_classes
         self.label = self.add(parents, explained, sizes, n_classes)
         if n_classes:
             rare = self.rng.uniform(0.08, 0.5)
@@ -160,8 +161,8 @@ class Builder:
 def _graph(world: Builder, size: int, explained: tuple[float, float], hidden: float) -> None:
     """A random acyclic graph. In half of them, a variable with many children is likelier to get more."""
     rng, n_parents, hubs = world.rng, world.rng.uniform(0.7, 2.4), world.rng.integers(2)
-    label_at = rng.integers(max(size // 5, 2), size - 1)
-    n_effects = rng.choice(6, p=[0.15, 0.3, 0.25, 0.17, 0.08, 0.05])
+    label_at = rng.integers(size // 5 + 1, size - size // 10)
+    n_effects = rng.choice(8, p=[0.1, 0.32, 0.24, 0.16, 0.08, 0.04, 0.03, 0.03])
     effects_at = world.some(range(label_at + 1, size), n_effects)
     n_children = np.zeros(size + 1)
     for position in range(size):
@@ -181,7 +182,7 @@ def _graph(world: Builder, size: int, explained: tuple[float, float], hidden: fl
 def _sparse(world: Builder) -> None:
     if world.happens(0.2):
         world.pool_sites()
-    _graph(world, int(world.log_uniform(5, 60)), (0.15, 0.88), world.rng.choice([0, 0, 0.1, 0.25]))
+    _graph(world, int(world.log_uniform(3, 60)), (0.15, 0.88), world.rng.choice([0, 0, 0.1, 0.25]))
     world.add_near_copies(world.shown, world.rng.poisson(0.3))
 
 
@@ -195,8 +196,10 @@ def _linear(world: Builder) -> None:
 def _discrete(world: Builder) -> None:
     """Like an expert's Bayesian network: categories, gates, and links that can be nearly certain."""
     world.discrete, world.gappy, world.gates, world.nominal = 1, 0, 0.35, 0.6
-    explained = [(0.05, 0.6), (0.3, 0.9), (0.6, 0.99)][world.rng.integers(3)]
-    _graph(world, int(world.log_uniform(6, 70)), explained, 0)
+    world.joint, world.levels = 0.6, (2, 2, 3, 3, 4)
+    world.is_coarse = world.happens(0.5) and not world.numeric_label
+    explained = [(0.05, 0.6), (0.3, 0.9), (0.6, 0.995)][world.rng.integers(3)]
+    _graph(world, int(world.log_uniform(5, 70)), explained, 0)
 
 
 def _independent(world: Builder) -> None:
@@ -222,7 +225,7 @@ def _label_on_many(world: Builder, hidden_causes: list[int]) -> None:
     world.add_label(causes + hidden_causes, rng.uniform(0.2, 0.97), sizes / sizes.max())
     world.add_stand_ins(world.happens(0.04))
     world.add_some_effects(0.22)
-    if world.happens(0.25):
+    if world.happens(0.28):
         world.select(world.happens(0.85), rng.choice([1, 1, 1, 2]))
 
 
@@ -231,6 +234,7 @@ def _factors(world: Builder) -> None:
     rng = world.rng
     # In many tables the good things go together, so that causes correlate much as effects would.
     world.negative, world.curved = rng.choice([0.05, 0.2, 0.5]), rng.choice([0.1, 0.3, 0.6])
+    world.nominal = 0.5
     if world.happens(0.6):
         world.pool_sites()
     factors: list[int] = []
@@ -310,4 +314,4 @@ def draw_world(seed: int, kind: str | None = None, numeric_label: bool = False) 
     kind = kind or str(rng.choice(list(KINDS), p=list(KINDS.values())))
     world = Builder(rng, numeric_label)
     _BUILDERS[kind](world)
-    return World(kind, world.variables, world.label, world.selections, world.real_rows, rng)
+    return World(kind, world.variables, world.label, world.selections, world.real_rows, world.is_coarse, rng)

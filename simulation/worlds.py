@@ -51,10 +51,11 @@ class Selection:
 
 class World:
     """`variables[SITE]` is the hidden site. `real_rows(n, rng)` gives the values of the next variables.
+    If `is_coarse`, the table shows only whether the label is high, though its effects see all its levels.
 
     `causes` and `effects` name the label's direct ones. `downstream` names all its descendants, and
     `selected` the columns that selection ties to the label's signal. Selection on the label itself makes a
-    column an effect, since no table can tell the two apart. `stand_ins` names the selected columns and the
+    column an effect, and `biased` names those. `stand_ins` names the selected columns and the
     other measurements of that signal.
     """
 
@@ -65,10 +66,11 @@ class World:
         label: int,
         selections: list[Selection],
         real_rows: Callable[[int, np.random.Generator], np.ndarray] | None,
+        is_coarse: bool,
         rng: np.random.Generator,
     ) -> None:
         self.kind, self.variables, self.label = kind, variables, label
-        self.selections, self.real_rows = selections, real_rows
+        self.selections, self.real_rows, self.is_coarse = selections, real_rows, is_coarse
         shown = [j for j in rng.permutation(len(variables)) if j != label and not variables[j].hidden]
         self.names = {int(j): f"c{position:03d}" for position, j in enumerate(shown)}
         self._centres = np.median(self._values(CALIBRATION_ROWS, rng, Change())[0], axis=1)
@@ -79,7 +81,7 @@ class World:
             self._ancestry[:, j] |= self._ancestry[:, variable.parents].any(axis=1)
         biased = {selection.column for selection in selections if selection.on_label}
         effects = biased | self._nearest_shown_children(label)
-        self.effects = self._named(effects)
+        self.effects, self.biased = self._named(effects), self._named(biased)
         self.causes = self._named(set(variables[label].parents) - biased)
         follows = self._ancestry[[label, *biased]].any(axis=0) & ~self._ancestry[:, label]
         self.downstream = self._named({*np.flatnonzero(follows), *biased})
@@ -120,7 +122,8 @@ class World:
             parts.append(values[:, rng.random(len(signal)) < self._chance_kept(values, signal, change)])
             n_kept += parts[-1].shape[1]
         values = np.hstack(parts)[:, :n_rows]
-        site, y = values[SITE].astype(int), values[self.label]
+        site = values[SITE].astype(int)
+        y = self._is_high(values, self.label) if self.is_coarse else values[self.label]
         X = pd.DataFrame(
             {name: self.variables[j].show(values[j], site, rng) for j, name in self.names.items()}
         )

@@ -1,4 +1,6 @@
-"""Which columns can lose their link with the label, and rows in which they have."""
+"""Which columns can lose their link with the label, how often to expect it, and rows in which they have."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -7,11 +9,55 @@ from stablelearn._core.rearrange import overwrite
 from stablelearn._core.types import Array, Matrix
 from stablelearn._roles.findings import MIN_ROWS, Findings
 
+# The default's prior. A true effect breaks only if something intervenes; an artefact of how the rows were
+# gathered has no reason to last. Each is the chance of breaking while the other columns hold.
+EFFECT_BREAKS, ARTEFACT_BREAKS = 0.1, 0.3
+# Below this probability a column is no suspect, so that a table of plain causes needs no further learner.
+SUSPECT = 0.1
+# The trusted learner starts to resample a column at the first case against it, and drops it at the second.
+DOUBTED, DROPPED = 0.35, 0.7
 
-def breaking_probabilities(found: Findings) -> Array:
-    """Each searched column's probability of being one whose link with the label can break."""
-    inferred = (found.effect + found.places.stand_in) * (found.moments.n >= MIN_ROWS)
-    return np.maximum.reduce([inferred, found.varies, found.vanishes, found.unstable]) * ~found.stable
+
+class Breaks(NamedTuple):
+    """Arrays of shape (n_columns,).
+
+    `probability` is that of being a column whose link can break, and `artefact` the part of it that is due to
+    selection or to the mix of environments. The hedged and the trusted learner each see a column resampled in
+    a share of the rows, and at a share of 1 do not read it.
+    """
+
+    probability: Array
+    artefact: Array
+    hedged_shares: Array
+    trusted_shares: Array
+
+    @classmethod
+    def of(cls, found: Findings, used: Array, unstable: Array) -> "Breaks":
+        """`used` marks the table's usable columns, and `unstable` has the positions of those so named."""
+        places = found.places
+        known = np.maximum.reduce([found.varies, found.vanishes, found.unstable]) * ~found.stable
+        inferred = (found.effect + places.stand_in) * (found.moments.n >= MIN_ROWS)
+        # Keeping a column is a mistake if it can break, and dropping it if it is a cause. Any other column is
+        # taken to be worth half a cause, since it may measure a hidden one.
+        case_against = inferred / (inferred + places.cause + places.other / 2)
+        # If everything follows from the label, as in an image, distrusting some only favours the others.
+        has_fallback = (found.variates.linked[-1, :-1] & (np.maximum(case_against, known) < DOUBTED)).any()
+        acted_on = np.maximum(inferred * has_fallback, known)
+        artefact = np.minimum(places.selection_effect + places.stand_in + found.vanishes, acted_on)
+        hedged = (EFFECT_BREAKS * (acted_on - artefact) + ARTEFACT_BREAKS * artefact) * (acted_on > SUSPECT)
+        trusted = np.interp(np.maximum(case_against * has_fallback, known), (DOUBTED, DROPPED), (0, 1))
+        # Even if a stand-in is a cause after all, the columns that it sums up can take its place.
+        trusted = np.maximum(trusted, (2 * places.stand_in * (acted_on > SUSPECT)).clip(max=1))
+
+        breaks = cls(*np.zeros((4, len(used))))
+        for whole, searched in zip(
+            breaks, (np.maximum(inferred, known), artefact, hedged, trusted), strict=True
+        ):
+            whole[found.columns] = searched
+        breaks.probability[unstable] = breaks.trusted_shares[unstable] = 1
+        for shares in (breaks.hedged_shares, breaks.trusted_shares):
+            shares[~used] = shares[found.columns[found.dismissed]] = 1
+        return breaks
 
 
 def resample(X: Matrix, columns: Array, shares: Array, rng: np.random.Generator) -> Matrix:

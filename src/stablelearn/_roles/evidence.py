@@ -18,10 +18,25 @@ from stablelearn._roles.variates import Variates
 MAX_PREDICTORS = 48
 # Half the chi-square that a column needs, for each variate, to be selected: about the 0.5% and 2.5% levels.
 BLANKET_PENALTY, UPSTREAM_PENALTY = 4.0, 2.5
+# In simulated worlds few causes look more like a copy of the prediction than this.
+COPY = 0.15
 # Evidence about the whole table has names that start with this.
 OF_TABLE = "table_"
 
 Evidence = dict[str, Array | float]
+
+
+def _tested(variates: Variates, n_columns: int) -> tuple[Array, Array]:
+    """The label's Markov blanket, and the columns on which the product rule is tested."""
+    blanket = select_predictors(variates, variates.ranked, BLANKET_PENALTY)
+    columns = variates.ranked[variates.ranked < n_columns]
+    return blanket, columns[variates.linked[-1, columns] | np.isin(columns, blanket)][:MAX_PREDICTORS]
+
+
+def copies_of_prediction(variates: Variates, n_columns: int) -> Array:
+    """The columns that seem to sum up the others. Beside their own sum, its terms would look like effects."""
+    _, tested = _tested(variates, n_columns)
+    return tested[Predictors.of(variates, tested).against_the_rest()[-1] > COPY]
 
 
 def gather_evidence(
@@ -29,11 +44,11 @@ def gather_evidence(
 ) -> pd.DataFrame:
     """A row for each searched column. Exact copies of a column share its evidence, except the trees'."""
     n_columns, descendant = len(interaction), posterior.path[-1, :-1]
-    blanket = select_predictors(variates, variates.ranked, BLANKET_PENALTY)
-    tested = variates.ranked[variates.ranked < n_columns]
-    tested = tested[variates.linked[-1, tested] | np.isin(tested, blanket)][:MAX_PREDICTORS]
-    evidence = _of_graphs(posterior) | _of_links(variates, blanket, descendant)
-    evidence |= _of_product_rule(variates, tested) | _of_density(variates)
+    blanket, tested = _tested(variates, n_columns)
+    of_rule = _of_product_rule(variates, tested)
+    is_upstream = (descendant < 0.5) & (of_rule["copies_prediction"] <= COPY)
+    evidence = _of_graphs(posterior) | _of_links(variates, blanket, is_upstream, descendant)
+    evidence |= of_rule | _of_density(variates)
     frame = pd.DataFrame(evidence).iloc[variates.twin[:n_columns]].reset_index(drop=True)
     contribution, error = trees.singly
     return frame.assign(
@@ -41,6 +56,7 @@ def gather_evidence(
         tree_contribution=np.sqrt((contribution - error).clip(0)),
         interaction=np.log(interaction.clip(1)),
         table_columns=np.log(n_columns),
+        table_one_over_columns=1 / n_columns,
     )
 
 
@@ -61,19 +77,20 @@ def _of_graphs(posterior: Posterior) -> Evidence:
         "graph_descendant": _log_odds(posterior.path[-1, :-1]),
         "graph_own_parents": np.log1p(among.sum(axis=0)),
         "graph_own_children": np.log1p(among.sum(axis=1)),
+        "graph_descendant_of_collider": posterior.path[-1, :-1] * np.log1p(parent.sum()),
         "table_label_parents": np.log1p(parent.sum()),
         "table_label_children": np.log1p(child.sum()),
         "table_edges_per_column": among.sum() / max(posterior.weighed.sum(), 1),
     }
 
 
-def _of_links(variates: Variates, blanket: Array, descendant: Array) -> Evidence:
+def _of_links(variates: Variates, blanket: Array, is_upstream: Array, descendant: Array) -> Evidence:
     """Each column's link with the label: alone, given the Markov blanket, and given the upstream columns.
 
     Strong effects hide a cause, so the upstream columns are selected from those that seem to be no effects.
     """
     n, relevance, freedom = variates.n, variates.relevance, variates.widths[:-1] * variates.widths[-1]
-    candidates = variates.ranked[descendant[variates.ranked] < 0.5]
+    candidates = variates.ranked[is_upstream[variates.ranked]]
     given_blanket, explained = variates.given(blanket)
     given_upstream, by_upstream = variates.given(select_predictors(variates, candidates, UPSTREAM_PENALTY))
     is_clear = expit((variates.evidence * given_upstream - 2 * freedom - 5) / 2.5)
@@ -83,7 +100,6 @@ def _of_links(variates: Variates, blanket: Array, descendant: Array) -> Evidence
         "correlation_over_largest": np.sqrt(relevance / (relevance.max() + 1e-9)),
         "given_blanket": np.sqrt(given_blanket),
         "given_blanket_over_alone": np.log((given_blanket + 2 / n) / (relevance + 2 / n)),
-        "given_upstream": np.sqrt(given_upstream),
         "given_upstream_capped": np.tanh(8 * np.sqrt(given_upstream)),
         "given_upstream_chi_square": np.log1p(n * given_upstream / freedom),
         "clear_descendant": is_clear * descendant,
@@ -107,7 +123,7 @@ def _of_product_rule(variates: Variates, tested: Array) -> Evidence:
     holds = spread(np.log1p(np.minimum(against_any, against_zero).clip(0)))
     return {
         "product_rule_holds": holds,
-        "product_rule_holds_strongly": holds * np.sqrt(variates.relevance),
+        "product_rule_holds_clearly": holds * spread(np.log1p(against_zero.clip(0))),
         "product_rule_over_independence": spread(_signed_log(against_zero)),
         "product_rule_exceeded": spread(np.log1p(excess.clip(0) ** 2)),
         "explained_apart_from_label": spread(np.log1p(100 * apart)),

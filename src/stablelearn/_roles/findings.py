@@ -15,7 +15,7 @@ from stablelearn._roles.contributions import (
     testing_rows,
 )
 from stablelearn._roles.environments import ENVIRONMENT_ROWS, Environments, environment_codes
-from stablelearn._roles.evidence import gather_evidence
+from stablelearn._roles.evidence import copies_of_prediction, gather_evidence
 from stablelearn._roles.fitted_step import Places, shipped_coefficients, weigh_evidence
 from stablelearn._roles.scores import Moments, sum_moments
 from stablelearn._roles.search import search
@@ -26,7 +26,7 @@ from stablelearn._tables.training import TrainingSet
 # A hint settles its own column's role. In orienting the others, clear evidence outweighs it.
 HINT_LOG_ODDS = 6
 # No column is dismissed while its chance of being a direct cause or effect is above this.
-DOUBT = 0.25
+DOUBT = 0.3
 # With fewer rows the data is not asked for any role.
 MIN_ROWS = 100
 
@@ -74,7 +74,7 @@ class Findings:
 
     @property
     def effect(self) -> Array:
-        return self.places.direct_effect + self.places.indirect_effect
+        return self.places.selection_effect + self.places.direct_effect + self.places.indirect_effect
 
 
 def examine(training: TrainingSet, moments: Moments, hints: Array, seed: int) -> Examination:
@@ -87,7 +87,8 @@ def examine(training: TrainingSet, moments: Moments, hints: Array, seed: int) ->
         variates, varies, vanishes = Environments.of(moments, sample, environment_codes(environment))
     twin = variates.twin[:n_columns]
     earliness = HINT_LOG_ODDS * np.bincount(twin, hints, variates.label + 1)
-    posterior = search(variates, earliness, None if environment is None else n_columns, rng)
+    graphed = variates.ranked[~np.isin(variates.ranked, copies_of_prediction(variates, n_columns))]
+    posterior = search(variates, graphed, earliness, None if environment is None else n_columns, rng)
 
     rows, groups = testing_rows(training)
     trees = TreeTest.fit(training, rows, groups, moments.scores.columns, rng)
@@ -111,9 +112,9 @@ def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnName
     seen = examine(training, moments, is_stable * 1 - is_unstable, seed)
 
     inferred = weigh_evidence(seen.evidence, shipped_coefficients())
-    known = Places(is_stable, is_unstable, *np.zeros((3, len(is_stable))))
+    known = Places(*np.zeros(np.shape(inferred)))._replace(cause=is_stable, direct_effect=is_unstable)
     places = Places(*np.where(is_stable | is_unstable, known, inferred))
-    is_minor = (places.cause + places.direct_effect < DOUBT) & (places.stand_in + places.other > 0.5)
+    is_minor = (places.next_to_label < DOUBT) & (places.stand_in + places.other > 0.5)
     is_seen = is_testable(schema.n_levels[moments.scores.columns], len(seen.trees.sample.y))
     candidates = is_minor & is_seen & (moments.n >= MIN_ROWS)
     contributes, dismissed = judge_contributions(candidates, seen.trees, seen.residuals)

@@ -1,6 +1,6 @@
 """From evidence to probabilities, by logistic regressions that were fitted on simulated worlds.
 
-One regression says how likely the table is to be *dense*, which is to say full of hidden factors. The four
+One regression says how likely the table is to be *dense*, which is to say full of hidden factors. The
 `QUESTIONS` are then asked of each column, once as in a sparse table and once as in a dense one, and the two
 answers are averaged: a mixture of experts (Jacobs et al. 1991).
 """
@@ -16,23 +16,31 @@ from stablelearn._core.types import Array
 
 # A row for each piece of evidence: its range in the simulated worlds, and its weight in each regression.
 COEFFICIENTS = Path(__file__).with_name("coefficients.csv")
-# Does it follow from the label? If so, directly? If not, is it a stand-in? If neither, a direct cause?
-QUESTIONS = ("follows", "directly", "stands_in", "causes")
+# Does it follow from the label? If so, directly? If so, only because of how the rows were selected?
+# If it does not follow, is it a stand-in? If not, a direct cause?
+QUESTIONS = ("follows", "directly", "by_selection", "stands_in", "causes")
 REGIMES = ("sparse", "dense")
 
 
 class Places(NamedTuple):
-    """Each column's probability of each place in the causal graph. The five add up to 1.
+    """Each column's probability of each place in the causal graph. They add up to 1.
 
+    A selection effect follows from the label only among the rows that were kept.
     A stand-in is no cause, but copies what the causes add up to: a second sensor, or a column that the rows
     were selected by.
     """
 
     cause: Array
+    selection_effect: Array
     direct_effect: Array
     indirect_effect: Array
     stand_in: Array
     other: Array
+
+    @property
+    def next_to_label(self) -> Array:
+        """The probability of a direct cause or a direct effect, of either kind."""
+        return self.cause + self.selection_effect + self.direct_effect
 
 
 @cache
@@ -49,9 +57,9 @@ def weigh_evidence(evidence: pd.DataFrame, coefficients: pd.DataFrame) -> Places
         return expit(values @ coefficients[regression].to_numpy())
 
     def places(regime: str) -> list[Array]:
-        follows, directly, stands_in, causes = (probability(f"{regime}_{name}") for name in QUESTIONS)
+        follows, directly, selected, stands_in, causes = (probability(f"{regime}_{q}") for q in QUESTIONS)
         neither = (1 - follows) * (1 - stands_in)
-        effects = follows * directly, follows * (1 - directly)
+        effects = follows * directly * selected, follows * directly * (1 - selected), follows * (1 - directly)
         return [neither * causes, *effects, (1 - follows) * stands_in, neither * (1 - causes)]
 
     dense = probability("is_dense")

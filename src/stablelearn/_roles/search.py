@@ -44,16 +44,16 @@ def select_predictors(variates: Variates, candidates: np.ndarray, penalty: float
 
 
 def search(
-    variates: Variates, earliness: np.ndarray, root: int | None, rng: np.random.Generator
+    variates: Variates, columns: np.ndarray, earliness: np.ndarray, root: int | None, rng: np.random.Generator
 ) -> Posterior:
-    """Weigh the graphs on the columns and the label.
+    """Weigh the graphs on `columns` and the label.
 
     `earliness[a]` is the prior log odds that node a comes before the label. Nothing causes the node `root`.
     """
     # Imported here so that the models that need no role search never wait for numba.
     from stablelearn._roles import graphs
 
-    order = np.r_[variates.label, variates.ranked]
+    order = np.r_[variates.label, columns]
     if root is not None:
         # The root takes the place of a column that copies it, and comes before the label.
         order = np.where(order == variates.twin[root], root, order)

@@ -14,7 +14,7 @@ from stablelearn._tables.training import training_set
 ROLES = ("cause", "effect", "proxy", "irrelevant")
 # The probability at which a role is named. To call a column an effect is to advise against using it, so that
 # takes more.
-SURE_CAUSE, SURE_EFFECT = 0.6, 0.7
+SURE_CAUSE, SURE_EFFECT = 0.6, 0.75
 # No finding about a table is surer than the assumptions behind it.
 MOST_SURE = 0.99
 
@@ -116,7 +116,7 @@ def _verdict(
         return "undecided", "There are too few rows to tell."
     if cause >= SURE_CAUSE:
         return "cause", "It seems to come before the label, and no other such column accounts for its link."
-    if effect >= SURE_EFFECT and places.direct_effect[j] >= places.indirect_effect[j]:
+    if effect >= SURE_EFFECT and places.indirect_effect[j] < effect / 2:
         return "effect", "It seems to follow from the label, or from how the rows were selected."
     if effect >= SURE_EFFECT:
         return "effect", "It seems to follow from another effect of the label."

@@ -1,0 +1,40 @@
+"""The trusted learner's default weight: the prior chance that all suspects break at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stablelearn._core.types import Array
+from stablelearn._hedge.breaks import Breaks
+
+# Against effects, the weight is at most this times their probability, and costs at most BUDGET in Brier score
+# when nothing breaks.
+MOST_FOR_EFFECTS, BUDGET = 0.5, 0.005
+# Against artefacts there is no budget, because accuracy on rows that are biased is not the goal.
+MOST_FOR_ARTEFACTS, ARTEFACT_LASTS = 0.6, 0.1
+# An environment with fewer held-out rows than this is too noisy to judge by.
+JUDGED_ROWS = 30
+_WEIGHTS = np.linspace(0.01, 0.96, 20)
+
+
+def prior_weight(
+    breaks: Breaks, relevance: Array, mixed: Callable[[float], Array], row_weights: Array
+) -> float:
+    """`relevance` is by column, and `mixed(weight)` gives the predictions for some held-out rows."""
+    stakes = relevance * breaks.probability * (breaks.trusted_shares > 0) * (breaks.hedged_shares < 1) + 1e-12
+    probability, artefact = (
+        np.average(part, weights=stakes) for part in (breaks.probability, breaks.artefact)
+    )
+    # If the ordinary learner is calibrated, moving a prediction costs the square of the move.
+    costs = [np.average(((mixed(w) - mixed(0)) ** 2).sum(axis=1), weights=row_weights) / 2 for w in _WEIGHTS]
+    for_effects = min(MOST_FOR_EFFECTS * probability, np.interp(BUDGET, costs, _WEIGHTS))
+    return max(for_effects, min((1 - ARTEFACT_LASTS) * artefact, MOST_FOR_ARTEFACTS), _WEIGHTS[0])
+
+
+def minimax_weight(losses: Callable[[float], Array], row_weights: Array, environment: Array) -> float:
+    """The weight whose held-out `losses` are closest to the best in every environment."""
+    sizes, counts = np.bincount(environment, row_weights).clip(1e-12), np.bincount(environment)
+    scores = np.array([np.bincount(environment, row_weights * losses(w)) / sizes for w in _WEIGHTS])
+    # As regret, so that an environment which is merely noisy does not decide.
+    regret = (scores - scores.min(axis=0))[:, counts >= min(JUDGED_ROWS, counts.max())]
+    return _WEIGHTS[regret.max(axis=1).argmin()]
