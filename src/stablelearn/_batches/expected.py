@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from stablelearn._batches import findings as status
-from stablelearn._batches.adaptation import Adaptation, adaptation
+from stablelearn._batches.adaptation import Adaptation
 from stablelearn._batches.correction import margins_of, predictions_of
 from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._batches.explanation import Explanation
@@ -20,9 +20,11 @@ from stablelearn._core.types import Array
 DEFAULT_ROBUSTNESS = 0.5
 
 
-def best_estimate(found: Explanation, current: Adaptation | None) -> Adaptation:
-    """The adaptation whose predictions are likeliest to be true of the batch, however cautious the user is."""
-    best = adaptation(found)
+def best_estimate(found: Explanation, best: Adaptation, current: Adaptation | None) -> Adaptation:
+    """The adaptation whose predictions are likeliest to be true of the batch, however cautious the user is.
+
+    `best` is what `adapt` would make of the batch, and `current` what the model has now.
+    """
     if current and current.update and current.ignored.tolist() == best.ignored.tolist():
         # New labels still hold if the batch is of the kind that they came with.
         return current if _repaired_columns(current) == _repaired_columns(best) else best

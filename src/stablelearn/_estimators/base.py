@@ -294,18 +294,21 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         if reasons := doubts(found):
             message = f"The expected scores may be far off: {'; '.join(reasons)}."
             warnings.warn(message, StableLearnWarning, stacklevel=2)
-        return self.target_.expected_scores(*self._expectations(found))
+        return self.target_.expected_scores(self._predictions(found), self._chances(found, adaptation(found)))
 
-    def _expectations(self, found: Explanation) -> tuple[Array, Array]:
-        """The model's predictions for the rows of a batch, and the best estimate of their true chances."""
-        now, tamed = self.adaptation_, found.model.tamed
-        best = best_estimate(found, now)
+    def _predictions(self, found: Explanation) -> Array:
+        """The model's predictions for the rows of a batch."""
+        return self._learner().predict(self._rows_of(found))
 
-        def rows(adapted: Adaptation | None) -> Matrix:
-            return tamed(repaired(found.encoded, adapted.repairs if adapted else (), found.raw, self.schema_))
+    def _chances(self, found: Explanation, adapted: Adaptation) -> Array:
+        """The best estimate of those rows' true chances, given the adaptation to them."""
+        best = self._adapted_as(estimate := best_estimate(found, adapted, self.adaptation_))
+        chances = best._calibrated().predict(best._rows_of(found))
+        return chances if estimate.update else tempered(found, chances)
 
-        chances = self._adapted_as(best)._calibrated().predict(rows(best))
-        return self._learner().predict(rows(now)), chances if best.update else tempered(found, chances)
+    def _rows_of(self, found: Explanation) -> Matrix:
+        repairs = self.adaptation_.repairs if self.adaptation_ else ()
+        return found.model.tamed(repaired(found.encoded, repairs, found.raw, self.schema_))
 
     def _explain(self, X: Table) -> Explanation:
         check_is_fitted(self)
