@@ -18,36 +18,45 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from simulation.batches import FAULTY, NEW_LINK, UNCHANGED, Batch, draw_batches, training_table
+from simulation.batches import (
+    FAULTY,
+    MOVED,
+    NEW_LINK,
+    NEW_RATE,
+    UNCHANGED,
+    Batch,
+    draw_batches,
+    training_table,
+)
 from stablelearn import StableClassifier
 from stablelearn._batches.adaptation import adaptation
 from stablelearn._batches.evidence import FALSE_ALARM, PRIORS, PRIORS_FILE
 from stablelearn._batches.report import check_table
 
-N_WORLDS, QUICK_WORLDS, QUICK_PRIORS = 40, 2, 2
+N_WORLDS, QUICK_WORLDS, QUICK_PRIORS = 32, 2, 2
 # In Brier score. A fault that costs less than DAMAGE need not be reported.
 NEEDLESS_ALARM, MISSED_FAULT, DAMAGE = 0.02, 0.01, 0.01
-# Where the search starts. Each is explained in `Priors`.
+# Where the search for each of `Priors` starts, and the batches that it bears on, besides moved populations.
 START = {
-    "known_unit": 0.01,
-    "any_unit": 0.004,
-    "offset": 0.01,
-    "sign": 0.003,
-    "swap": 0.003,
-    "code": 0.01,
-    "own_move": 0.02,
-    "own_move_growth": 0.3,
-    "unfollowed": 0.15,
-    "foreign_values": 5.0,
-    "any_link": 0.002,
-    "suspect_link": 0.1,
-    "further_link": 0.5,
-    "relative_drift": 0.7,
-    "absolute_drift": 0.25,
-    "class_mix": 0.2,
-    "own_rate": 0.1,
-    "push": 0.03,
-    "relearning_rows": 3000.0,
+    "known_unit": (0.01, FAULTY),
+    "any_unit": (0.004, FAULTY),
+    "offset": (0.01, FAULTY),
+    "sign": (0.003, FAULTY),
+    "swap": (0.003, FAULTY),
+    "code": (0.01, FAULTY),
+    "own_move": (0.02, FAULTY),
+    "own_move_growth": (0.3, FAULTY),
+    "unfollowed": (0.15, FAULTY),
+    "foreign_values": (5.0, FAULTY),
+    "any_link": (0.002, FAULTY),
+    "suspect_link": (0.1, NEW_LINK),
+    "further_link": (0.5, NEW_LINK),
+    "relative_drift": (0.7, FAULTY),
+    "absolute_drift": (0.25, FAULTY),
+    "class_mix": (0.2, NEW_RATE),
+    "own_rate": (0.1, NEW_RATE),
+    "push": (0.03, NEW_LINK),
+    "relearning_rows": (3000.0, NEW_LINK),
 }
 NOT_CHANCES = ("own_move_growth", "foreign_values", "relative_drift", "absolute_drift", "relearning_rows")
 
@@ -57,6 +66,7 @@ class Case(NamedTuple):
     model: StableClassifier
     batch: Batch
     ordinary: float
+    known: dict
 
 
 def brier(model: StableClassifier, batch: Batch) -> float:
@@ -74,18 +84,35 @@ def draw_cases(worlds: range) -> list[Case]:
         ordinary = copy.copy(model).set_params(robustness=0)
         for batch in draw_batches(world, ordinary.importances_.nlargest(4).index.tolist(), rng):
             if len(batch.y) >= 100 and batch.y.max() <= y.max():
-                cases.append(Case(number, model, batch, brier(ordinary, batch)))
+                cases.append(Case(number, model, batch, brier(ordinary, batch), {}))
     return cases
 
 
-def outcomes(cases: list[Case]) -> pd.DataFrame:
-    """What `check` and `adapt` make of each case under the current priors."""
-    rows = []
-    for world, model, batch, ordinary in cases:
-        found, adapted = model._explain(batch.X), copy.copy(model)
+def outcome(case: Case) -> tuple[bool, float]:
+    """Whether `check` alarms under the current priors, and how `adapt` changes the Brier score."""
+    found = case.model._explain(case.batch.X)
+    rate = None if found.means.rate is None else found.means.rate.round(2).tolist()
+    sentences = [(finding.sentence, finding.is_sure) for finding in found.findings]
+    relearning = found.relinked.any() and (found.relinked.tolist(), PRIORS.relearning_rows)
+    # Most changes to a prior leave most explanations as they were.
+    if (key := repr([sentences, rate, relearning, found.is_unverified])) not in case.known:
+        adapted = copy.copy(case.model)
         adapted.adaptation_ = adaptation(found)
         is_alarm = bool(found.findings) and check_table(found)["matters"].any()
-        rows.append((world, batch.family, batch.kind, is_alarm, brier(adapted, batch) - ordinary))
+        case.known[key] = is_alarm, brier(adapted, case.batch) - case.ordinary
+    return case.known[key]
+
+
+def outcomes(
+    cases: list[Case], families: tuple[str, ...], others: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """Each case's outcome. Those outside `families` are taken from `others`, if that is given."""
+    rows = [
+        (case.world, case.batch.family, case.batch.kind, *outcome(case))
+        if others is None or case.batch.family in families
+        else tuple(others.iloc[number])
+        for number, case in enumerate(cases)
+    ]
     return pd.DataFrame(rows, columns=["world", "family", "kind", "alarm", "change"])
 
 
@@ -104,19 +131,19 @@ def false_alarms(table: pd.DataFrame) -> float:
 
 def fit_priors(cases: list[Case], names: list[str]) -> pd.DataFrame:
     """Set `PRIORS` to the fitted values, and return their outcomes."""
-    vars(PRIORS).update(START)
-    best = outcomes(cases)
+    vars(PRIORS).update({name: start for name, (start, _) in START.items()})
+    best = outcomes(cases, ())
     is_damaging = (best["change"] < -DAMAGE) | (pd.Series(_excess(cases)) > DAMAGE)
     for name in names:
-        kept = START[name]
+        kept = start = START[name][0]
         for factor in (0.5, 2):
             # A chance is doubled in its odds.
-            scale = 1 if name in NOT_CHANCES else 1 + (factor - 1) * START[name]
-            setattr(PRIORS, name, float(f"{START[name] * factor / scale:.2g}"))
-            tried = outcomes(cases)
+            scale = 1 if name in NOT_CHANCES else 1 + (factor - 1) * start
+            setattr(PRIORS, name, float(f"{start * factor / scale:.2g}"))
+            tried = outcomes(cases, (MOVED, START[name][1]), best)
             gain = losses(best, is_damaging) - losses(tried, is_damaging)
             print(f"{name} = {getattr(PRIORS, name)}: gains {gain.mean():.5f} ± {gain.sem():.5f}", flush=True)
-            if gain.mean() > 2 * gain.sem() and false_alarms(tried) <= FALSE_ALARM:
+            if gain.mean() > 2 * gain.sem() and false_alarms(tried := outcomes(cases, ())) <= FALSE_ALARM:
                 best, kept = tried, getattr(PRIORS, name)
                 break
         setattr(PRIORS, name, kept)

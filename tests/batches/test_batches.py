@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from stablelearn import StableClassifier, StableLearnWarning, load, save
+from stablelearn import CRLRClassifier, StableClassifier, StableLearnWarning, load, save
 from stablelearn.datasets import make_label_selection
 
 
@@ -116,6 +116,58 @@ def test_adapt_beats_the_causes_alone_when_one_effect_broke(model):
     X, y = draw(3000, 1, link=-1)
     causes_only = brier(copy.copy(model).set_params(robustness=1).predict_proba(X), y)
     assert brier(model.adapt(X).predict_proba(X), y) < causes_only - 0.01
+
+
+@pytest.mark.parametrize("link", [-1, 0.3])
+def test_a_changed_link_is_learned_nearly_as_well_as_from_labels(model, link):
+    X, y = draw(4000, 1, link=link)
+    retrained = StableClassifier(robustness=0).fit(*draw(4000, 2, link=link))
+    assert brier(model.adapt(X).predict_proba(X), y) < brier(retrained.predict_proba(X), y) + 0.008
+    assert "learned anew" in model.adaptation_.actions["fever"]
+
+
+def test_an_adapted_model_runs_its_learner_once(model, monkeypatch):
+    X, _ = draw(1000, 1, link=-1)
+    model.adapt(X)
+    calls, predict = [], type(model.hedge_.ordinary).predict
+    monkeypatch.setattr(
+        type(model.hedge_.ordinary), "predict", lambda *args: calls.append(1) or predict(*args)
+    )
+    model.predict_proba(X)
+    assert len(calls) == 1
+
+
+def test_the_users_word_holds_after_adapt():
+    (X, y), (new, _) = draw(2000, 0), draw(2000, 1, link=-1)
+    model = StableClassifier(robustness=1, unstable=["fever"]).fit(X, y).adapt(new)
+    np.testing.assert_allclose(model.predict_proba(new), model.predict_proba(new.assign(fever=0)))
+    model.set_params(robustness=0.5).adapt(draw(2000, 1)[0]).set_params(robustness=1)
+    np.testing.assert_allclose(model.predict_proba(new), model.predict_proba(new.assign(fever=0)))
+    assert "fever" not in StableClassifier(stable=["fever"]).fit(X, y).adapt(new).adaptation_.actions
+
+
+def three_classes(n, seed, shares, link=1.0):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(3, n, p=shares)
+    means = np.array([[0, 0, 0, 0, 0], [1.2, 0, 1, 0.8, 2 * link], [0, 1.2, 1, -0.8, -2 * link]])
+    return means[y] + rng.normal(size=(n, 5)), y
+
+
+@pytest.mark.parametrize("make", [StableClassifier, CRLRClassifier])
+def test_a_new_mix_of_three_classes_is_estimated_and_followed(make):
+    model, shares = make().fit(*three_classes(4000, 0, [1 / 3] * 3)), np.array([0.7, 0.2, 0.1])
+    X, y = three_classes(3000, 1, shares)
+    report, before = model.check(X), model.score(X, y)
+    assert not report["matters"].any() and report.attrs["summary"].startswith("The class mix has moved")
+    np.testing.assert_allclose(model.adapt(X).adaptation_.rate, shares, atol=0.06)
+    assert model.score(X, y) > before + 0.02
+
+
+def test_a_reversed_link_with_three_classes_is_learned_anew():
+    model = StableClassifier().fit(*three_classes(4000, 0, [1 / 3] * 3))
+    (X, y), intact = three_classes(3000, 1, [1 / 3] * 3, link=-1), three_classes(3000, 1, [1 / 3] * 3)
+    assert model.check(X).index[0] == 4
+    assert copy.copy(model).adapt(X).score(X, y) > model.score(*intact) - 0.04
 
 
 def test_batches_do_not_compound(model):

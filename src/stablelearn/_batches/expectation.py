@@ -133,7 +133,7 @@ class Expectation:
         )
 
     def is_period(self, sample: Sample, context: Context) -> bool:
-        """Whether the column looks like a year, a week or a counter, of which the batch covers a short run."""
+        """Whether the column looks like a year, a week or a counter, of which a batch has a short run."""
         low, high, old = self.knots[0], self.knots[-1], self.marginal
         first, last = sample.quantiles[[0, -1]]
         if self.stretch(sample) > -0.3 or not low <= first <= last <= high + 2 * (high - low):

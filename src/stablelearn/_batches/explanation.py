@@ -46,7 +46,7 @@ class Explanation:
     def __post_init__(self) -> None:
         columns = self.model.reference.columns
         # Later dates are normal, so a date is checked for gaps alone.
-        self.usable = np.array([self.model.schema.kinds[j] != DATE for j in columns])
+        self.usable = np.array([self.model.schema.kinds[j] != DATE for j in columns], dtype=bool)
         self.relinked = np.zeros_like(self.usable)
         self.restored = self.encoded
         self.first = self.last = self._compared()
@@ -108,6 +108,8 @@ class Explanation:
 def explain(model: Fitted, raw: Table, encoded: Matrix) -> Explanation:
     """`encoded` is the encoding of the raw table `raw`, with gaps for the columns that it lacks."""
     found = Explanation(model, raw, encoded)
+    if not found.usable.size:
+        return found
     if found.n_rows >= MIN_RECORDING_ROWS:
         found.add(recoded_levels(model, found.last, raw, lost_shares(model, found.last.X)))
     absent = model.schema.absent(raw)[model.reference.columns]

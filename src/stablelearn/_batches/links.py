@@ -148,7 +148,7 @@ class Links:
         return self.weigh(broken).factor + np.minimum(self.prior(broken), -1)
 
     def implicated(self, broken: Array) -> Array:
-        """The other columns that are likelier broken than not, if only because the batch cannot clear them."""
+        """The other columns that are likelier broken than not, if only because nothing clears them."""
         return self.allowed & ~broken & (self.weigh(broken).factor + self.prior(broken) > 0)
 
     def is_unverified(self, importances: Array) -> bool:

@@ -31,7 +31,7 @@ RATE_CHANCE, PUSH_CHANCE = 0.4, 0.7
 
 @dataclass(frozen=True)
 class Means:
-    """The likeliest `kind` of move; the label's new `rate`, if it has one; and the mask of `pushed` columns."""
+    """The likeliest `kind` of move; the label's new `rate`, if any; and the mask of `pushed` columns."""
 
     kind: str
     rate: Array | None = None
@@ -102,7 +102,9 @@ class _Shifts:
         known = ~follows | (owner == owner[np.argmax(np.abs(shift))])
         alone = shift[known] @ np.linalg.solve(self.pair.ridged(self.at[known]), shift[known])
         others = max(np.sum(self.whiten(shift) ** 2) - alone, 0)
-        return float(max(1 - np.sqrt(others / self.noise) / 3, 0) * (others < alone / 3))
+        # An effect's near relatives move with it, whatever moved it. So they must say much, not only be sure.
+        unsure = max(1 - np.sqrt(others / self.noise) / 3, 0) if follows.all() else 1
+        return float(unsure * (others < alone / 3))
 
 
 def _log_gaussian(values: Array, variance: Array | float) -> Array:

@@ -78,7 +78,8 @@ def _sentence(model: Fitted, j: int, reading: Reading, is_sure: bool) -> str:
     if reading.source is not None:
         return f"{name} holds the values of {model.name(reading.source)}"
     if reading.code is not None:
-        return f"{'All' if reading.gone == 1 else f'About {percent(reading.gone)}'} of {name} {verb} filled in with {number(reading.code)}"
+        part = "All" if reading.gone == 1 else f"About {percent(reading.gone)}"
+        return f"{part} of {name} {verb} filled in with {number(reading.code)}"
     if reading.status == status.NEGATED:
         return f"{name} {verb} recorded with the opposite sign"
     if reading.status == status.UNEXPLAINED:
