@@ -60,8 +60,8 @@ class Choice:
 
         Regret (Savage 1951) is used, and not the worst score, since a shift that only makes the rows harder
         would be every model's worst, and hide their differences. A model is charged one standard error of its
-        difference from the reference, so that luck seldom moves the advice; and for the trouble, once if it is
-        not ordinary and once more if it needs batches.
+        difference from the reference, so that luck seldom moves the advice; and for the trouble, once if it
+        is not ordinary and once more if it needs batches.
         """
         if self.evidence.n_groups < MIN_GROUPS:
             return self.reference

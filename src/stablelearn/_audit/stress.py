@@ -14,21 +14,23 @@ from stablelearn._core.types import Array
 from stablelearn.shifts import upper_half
 
 CUT, TOGETHER, REVERSED, SET = "cut loose", "cut together", "reversed", "set"
-MOVED, SELECTED, MISSING = "moved", "selected", "missing"
+MOVED, SELECTED, MISSING, REVERSED_TOGETHER = "moved", "selected", "missing", "reversed together"
 KINDS = {
     CUT: "The column's values are shuffled among the rows, and the labels stay. Its plausibility is the "
     "probability that the column's link can break: that it follows from the label, stands in for other "
     "columns, or differs between environments. A cause's cannot, since changing a cause changes the label.",
-    TOGETHER: "The columns whose links more likely can break than not are all cut loose at once. Its "
-    "plausibility is that of the least sure of them.",
+    TOGETHER: "The columns whose links more likely can break than not are shuffled as one, so they keep their "
+    "links with each other. Its plausibility is that of the least sure of them.",
     REVERSED: "Each row takes the column's value from a row of another class, so the link points the other "
     "way. Its plausibility is the probability that the column is an effect.",
+    REVERSED_TOGETHER: "Those columns are reversed as one. It is as plausible as the least sure of them being "
+    "an effect.",
     SET: "Every row gets one common value, from the half that goes with the label (high) or the other half "
     "(low). It is as plausible as cutting loose.",
     MOVED: "Rows in one half of the column get four times the weight of the others. Every row keeps its "
     "true label, so this can happen whatever the column's role.",
-    SELECTED: "Rows are reweighted until the column agrees with the label at a given rate. This does not "
-    "count towards the verdict, as it also bends the link of any cause that the column resembles.",
+    SELECTED: "Rows are reweighted until the column agrees with the label at a given rate, as if they had been "
+    "collected another way. It is as plausible as a reversal.",
     MISSING: "The column becomes all gaps. This does not count towards the verdict, as you would see it "
     "and could refit without the column.",
 }
@@ -119,19 +121,29 @@ def cut(column: Hashable, role: pd.Series, weight: Array, rng: np.random.Generat
     return Shift(CUT, column, "", role["breaking"], donors=shuffled(weight, rng))
 
 
+def reversing(link: Link, rng: np.random.Generator) -> Array | None:
+    """For each row, a donor from the other side of the label; None if there is only one side."""
+    if link.is_favoured.all() or not link.is_favoured.any():
+        return None
+    rest, favoured = (shuffled(link.weight * side, rng) for side in (~link.is_favoured, link.is_favoured))
+    return np.where(link.is_favoured, rest, favoured)
+
+
+def joint_shifts(roles: pd.DataFrame, link: Link, rng: np.random.Generator) -> Iterator[Shift]:
+    """The shifts of several columns as one, from their rows of the role table and the link of the first."""
+    name, least = f"{len(roles)} columns", roles[["breaking", "effect"]].min()
+    yield Shift(TOGETHER, name, "", least["breaking"], donors=shuffled(link.weight, rng))
+    if (donors := reversing(link, rng)) is not None:
+        yield Shift(REVERSED_TOGETHER, name, "", least.min(), donors=donors)
+
+
 def further_shifts(
     column: Hashable, role: pd.Series, link: Link, rng: np.random.Generator
 ) -> Iterator[Shift]:
     """A column's shifts beside its cut. Every column gets the same; its role only weighs them."""
-    if link.is_favoured.any() and not link.is_favoured.all():
-        rest, favoured = (shuffled(link.weight * side, rng) for side in (~link.is_favoured, link.is_favoured))
-        yield Shift(
-            REVERSED,
-            column,
-            "",
-            min(role["effect"], role["breaking"]),
-            donors=np.where(link.is_favoured, rest, favoured),
-        )
+    as_effect = min(role["effect"], role["breaking"])
+    if (donors := reversing(link, rng)) is not None:
+        yield Shift(REVERSED, column, "", as_effect, donors=donors)
     for name, half in (("high", link.is_high), ("low", ~link.is_high)):
         if half.any():
             typical = np.argmax(link.bins == np.bincount(link.bins[half], link.weight[half]).argmax())
@@ -139,5 +151,5 @@ def further_shifts(
             yield Shift(MOVED, column, name, 1, factors=np.where(half, MOVE_FACTOR, 1.0))
     for rate in SELECTION_RATES:
         if effective_size(link.weight * link.factors(rate)) >= MIN_EFFECTIVE_ROWS:
-            yield Shift(SELECTED, column, f"at rate {rate:g}", 0, factors=link.factors(rate))
+            yield Shift(SELECTED, column, f"at rate {rate:g}", as_effect, factors=link.factors(rate))
     yield Shift(MISSING, column, "", 0)

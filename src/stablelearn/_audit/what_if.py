@@ -12,7 +12,15 @@ from stablelearn._audit.evidence import WORTHWHILE, Evidence, Trial
 from stablelearn._audit.panel import Panel
 from stablelearn._audit.sample import Sample
 from stablelearn._audit.scoring import Bootstrap, calibration_error, interval, reliability, row_aucs
-from stablelearn._audit.stress import BIAS_RATES, CUT, TOGETHER, Link, Shift, cut, further_shifts, shuffled
+from stablelearn._audit.stress import (
+    BIAS_RATES,
+    CUT,
+    Link,
+    Shift,
+    cut,
+    further_shifts,
+    joint_shifts,
+)
 from stablelearn._core.progress import track
 from stablelearn._core.rearrange import borrow
 from stablelearn._core.types import Array, Table
@@ -77,12 +85,12 @@ class HeldRows:
             resampled=evidence.resampled | {"auc": pd.DataFrame(resampled, columns=models)},
         )
 
-    def under(self, shift: Shift, position: int) -> Trial:
+    def under(self, shift: Shift, positions: list[int]) -> Trial:
         if shift.factors is not None:
             return self.reweighted(shift.factors)
         if shift.donors is not None:
-            return self.rewritten(borrow(self.X, [position], shift.donors))
-        gappy = go_missing(self.X, [column_names(self.X)[position]])
+            return self.rewritten(borrow(self.X, positions, shift.donors))
+        gappy = go_missing(self.X, [column_names(self.X)[j] for j in positions])
         return replace(self.unshifted, losses=self._losses_with_gaps(self.panel, gappy))
 
     def rewritten(self, X: Table) -> Trial:
@@ -118,23 +126,20 @@ def stress(
     by_column = {}
     for j in track(positions, "Cutting columns loose", len(positions)):
         shift = cut(names[j], roles.iloc[j], held.weight, rng)
-        by_column[j] = [(shift, held.under(shift, j))]
+        by_column[j] = [(shift, held.under(shift, [j]))]
     harm = {j: (by_column[j][0][1].score - unshifted).max() for j in positions}
     # Reversing a link costs about twice what cutting it does.
     harmful = [j for j in sorted(harm, key=lambda j: -harm[j]) if 2 * harm[j] >= WORTHWHILE * unshifted[-1]]
     links = {j: Link.learn(held.sample, j) for j in harmful[:MAX_FULLY_SHIFTED]}
     for j in track(links, "Shifting columns", len(links)):
         shifts = further_shifts(names[j], roles.iloc[j], links[j], rng)
-        by_column[j] += [(shift, held.under(shift, j)) for shift in shifts]
+        by_column[j] += [(shift, held.under(shift, [j])) for shift in shifts]
     trials = [pair for pairs in by_column.values() for pair in pairs]
 
     suspects = [j for j in positions if roles["breaking"].iloc[j] >= LIKELY]
     if 1 < len(suspects) < len(positions):
-        X = held.X
-        for j in suspects:
-            X = borrow(X, [j], shuffled(held.weight, rng))
-        together = Shift(TOGETHER, f"{len(suspects)} columns", "", roles["breaking"].iloc[suspects].min())
-        trials.append((together, held.rewritten(X)))
+        shifts = joint_shifts(roles.iloc[suspects], Link.learn(held.sample, suspects[0]), rng)
+        trials += [(shift, held.under(shift, suspects)) for shift in shifts]
     return Outcome(held, trials, {names[j]: link for j, link in links.items()})
 
 
