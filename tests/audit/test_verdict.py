@@ -78,6 +78,11 @@ def test_auc_is_given_up_only_for_a_shift_that_is_expected():
     assert choice(models, is_expected=True).best() == FULL
 
 
+def test_a_lucky_auc_of_the_default_model_does_not_rule_out_its_own_adapting_form():
+    models = {"stable at robustness 0": (0.1, 0.4, 0.9), STABLE: (0.11, 0.24, 0.92), ADAPT: (0.1, 0.13, 0.9)}
+    assert choice(models).best() == ADAPT
+
+
 def test_advice_to_adapt_names_a_model_for_single_rows():
     models = {PLAIN: (0.1, 0.4, 0.9), STABLE: (0.11, 0.2, 0.9), ADAPT: (0.1, 0.13, 0.9)}
     chosen, verdict = judge(choice(models), None, [], NO_COLUMNS)

@@ -65,9 +65,12 @@ def named_estimators(estimators: Mapping[str, Estimator] | Sequence[Estimator]) 
 def is_ordinary(estimator: Estimator) -> bool:
     """Whether a model makes no attempt to resist a shift, as far as we can tell."""
     model = last_step(estimator)
-    if type(model) is StableClassifier:
-        return model.robustness == 0
-    return isinstance(model, PlainLogistic | PlainBoosting) or not isinstance(model, TableClassifier)
+    is_plain = isinstance(model, PlainLogistic | PlainBoosting) or not isinstance(model, TableClassifier)
+    return is_plain or is_unhedged(model)
+
+
+def is_unhedged(estimator: Estimator) -> bool:
+    return type(estimator) is StableClassifier and estimator.robustness == 0
 
 
 def adapts(estimator: Estimator) -> bool:

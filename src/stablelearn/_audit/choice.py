@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stablelearn._audit.candidates import Candidates, adapts, default_model, is_ordinary
+from stablelearn._audit.candidates import Candidates, adapts, default_model, is_ordinary, is_unhedged
 from stablelearn._audit.evidence import Evidence, worthwhile
 
 # A simulated shift may never come, so it cannot justify the risk of giving up more AUC than this today.
@@ -41,10 +41,13 @@ class Choice:
         """The advice where the evidence cannot tell the models apart."""
         return default_model(self.candidates) or self.ordinary
 
+    def auc_price(self, model: str) -> float:
+        """The most AUC that a model may give up today against the reference, or against its ordinary form."""
+        forms = [name for name, estimator in self.candidates.items() if is_unhedged(estimator)]
+        return min(self.evidence.most_excess("auc", form, model) for form in [self.reference, *forms])
+
     def is_too_dear(self, model: str) -> bool:
-        return (
-            not self.is_expected and self.evidence.most_excess("auc", self.reference, model) > MAX_AUC_PRICE
-        )
+        return not self.is_expected and self.auc_price(model) > MAX_AUC_PRICE
 
     def loses_to_base_rate(self, model: str) -> bool:
         return self.scores.loc[model, "worst"] > self.scores.loc[model, "base_rate_at_worst"]

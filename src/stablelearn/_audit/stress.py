@@ -19,18 +19,18 @@ KINDS = {
     CUT: "The column's values are shuffled among the rows, and the labels stay. Its plausibility is the "
     "probability that the column's link can break: that it follows from the label, stands in for other "
     "columns, or differs between environments. A cause's cannot, since changing a cause changes the label.",
-    TOGETHER: "The columns whose links more likely can break than not are shuffled as one, so they keep their "
-    "links with each other. Its plausibility is that of the least sure of them.",
+    TOGETHER: "The columns whose links more likely can break than not are shuffled as one, so they keep "
+    "their links with each other. Its plausibility is that of the least sure of them.",
     REVERSED: "Each row takes the column's value from a row of another class, so the link points the other "
     "way. Its plausibility is the probability that the column is an effect.",
-    REVERSED_TOGETHER: "Those columns are reversed as one. It is as plausible as the least sure of them being "
-    "an effect.",
+    REVERSED_TOGETHER: "The columns that are cut together are reversed as one. Its plausibility is the "
+    "least of their probabilities of being effects.",
     SET: "Every row gets one common value, from the half that goes with the label (high) or the other half "
     "(low). It is as plausible as cutting loose.",
     MOVED: "Rows in one half of the column get four times the weight of the others. Every row keeps its "
     "true label, so this can happen whatever the column's role.",
-    SELECTED: "Rows are reweighted until the column agrees with the label at a given rate, as if they had been "
-    "collected another way. It is as plausible as a reversal.",
+    SELECTED: "Rows are reweighted until the column agrees with the label at a given rate, as if they had "
+    "been collected another way. It is as plausible as a reversal.",
     MISSING: "The column becomes all gaps. This does not count towards the verdict, as you would see it "
     "and could refit without the column.",
 }

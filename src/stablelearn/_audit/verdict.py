@@ -103,7 +103,7 @@ def _drawback(model: str, chosen: str, choice: Choice) -> str:
     """Why a model that is safer at worst was not chosen."""
     excess = choice.scores.loc[model] - choice.scores.loc[chosen]
     if choice.is_too_dear(model):
-        price = choice.evidence.most_excess("auc", choice.reference, model)
+        price = choice.auc_price(model)
         return f"may give up {price:.3f} of AUC today, so use it only if you expect such a shift"
     if excess["unshifted"] >= worthwhile(choice.scores) / 2:
         return f"costs {excess['unshifted']:.3f} today"
