@@ -11,7 +11,7 @@ from stablelearn._roles.findings import MIN_ROWS, Findings
 
 # The default's prior. A true effect breaks only if something intervenes; an artefact of how the rows were
 # gathered has no reason to last. Each is the chance of breaking while the other columns hold.
-EFFECT_BREAKS, ARTEFACT_BREAKS = 0.1, 0.3
+EFFECT_BREAKS, ARTEFACT_BREAKS = 0.15, 0.3
 # Below this probability a column is no suspect, so that a table of plain causes needs no further learner.
 SUSPECT = 0.1
 # The trusted learner starts to resample a column at the first case against it, and drops it at the second.
@@ -46,6 +46,7 @@ class Breaks(NamedTuple):
         artefact = np.minimum(places.selection_effect + places.stand_in + found.vanishes, acted_on)
         hedged = (EFFECT_BREAKS * (acted_on - artefact) + ARTEFACT_BREAKS * artefact) * (acted_on > SUSPECT)
         trusted = np.interp(np.maximum(case_against * has_fallback, known), (DOUBTED, DROPPED), (0, 1))
+        trusted = np.maximum(trusted, acted_on * (acted_on > 2 * SUSPECT))
         # Even if a stand-in is a cause after all, the columns that it sums up can take its place.
         trusted = np.maximum(trusted, (2 * places.stand_in * (acted_on > SUSPECT)).clip(max=1))
 
