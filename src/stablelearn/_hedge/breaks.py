@@ -15,7 +15,7 @@ EFFECT_BREAKS, ARTEFACT_BREAKS = 0.15, 0.3
 # Below this probability a column is no suspect, so that a table of plain causes needs no further learner.
 SUSPECT = 0.1
 # The trusted learner starts to resample a column at the first case against it, and drops it at the second.
-DOUBTED, DROPPED = 0.35, 0.7
+DOUBTED, DROPPED = 0.4, 0.55
 
 
 class Breaks(NamedTuple):
@@ -38,15 +38,14 @@ class Breaks(NamedTuple):
         known = np.maximum.reduce([found.varies, found.vanishes, found.unstable]) * ~found.stable
         inferred = (found.effect + places.stand_in) * (found.moments.n >= MIN_ROWS)
         # Keeping a column is a mistake if it can break, and dropping it if it is a cause. Any other column is
-        # taken to be worth half a cause, since it may measure a hidden one.
-        case_against = inferred / (inferred + places.cause + places.other / 2)
+        # taken to be worth a quarter of a cause, since it may measure a hidden one.
+        case_against = inferred / (inferred + places.cause + places.other / 4)
         # If everything follows from the label, as in an image, distrusting some only favours the others.
         has_fallback = (found.variates.linked[-1, :-1] & (np.maximum(case_against, known) < DOUBTED)).any()
         acted_on = np.maximum(inferred * has_fallback, known)
         artefact = np.minimum(places.selection_effect + places.stand_in + found.vanishes, acted_on)
         hedged = (EFFECT_BREAKS * (acted_on - artefact) + ARTEFACT_BREAKS * artefact) * (acted_on > SUSPECT)
         trusted = np.interp(np.maximum(case_against * has_fallback, known), (DOUBTED, DROPPED), (0, 1))
-        trusted = np.maximum(trusted, acted_on * (acted_on > 2 * SUSPECT))
         # Even if a stand-in is a cause after all, the columns that it sums up can take its place.
         trusted = np.maximum(trusted, (2 * places.stand_in * (acted_on > SUSPECT)).clip(max=1))
 
