@@ -15,6 +15,7 @@ from stablelearn._batches.evidence import PRIORS, REPORT_ODDS, log_mixture
 from stablelearn._batches.reference import SUSPECT
 from stablelearn._batches.slopes import Slopes
 from stablelearn._core.types import Array
+from stablelearn._roles.table import SURE_CAUSE
 
 # Named limits on the search's time: the columns tested, those left out, and the columns that it starts from.
 MAX_WATCHED, MAX_BROKEN, STARTS = 48, 24, 3
@@ -86,7 +87,7 @@ class Links:
             if not (coheres and apart):
                 return None
         blame = [-self.roles.cause[group].max() for group in groups]
-        if abs(blame[0] - blame[1]) < SUSPECT:
+        if abs(blame[0] - blame[1]) < SUSPECT or -min(blame) < SURE_CAUSE:
             blame = [-self.slopes.predictable(group) for group in groups]
         return groups[np.argmax(blame)] & self.allowed
 
