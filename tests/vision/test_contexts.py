@@ -59,7 +59,7 @@ def test_the_solver_finds_the_optimum_of_the_stated_objective():
         ridge = contexts.PENALTIES[2] * (coef.reshape(3, 5)[:, :4] ** 2).sum() / 2
         return ridge - np.average(logs, weights=weight)
 
-    found = contexts._Problem(Z, y, weight, offsets).path()[2].ravel()
+    found = contexts._Problem(Z, y, weight, offsets).path(contexts.PENALTIES)[2].ravel()
     assert objective(found) == pytest.approx(minimize(objective, np.zeros(15)).fun, abs=1e-4)
 
 

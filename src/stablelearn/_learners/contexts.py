@@ -2,14 +2,15 @@
 
 Given the contexts, each row's margins are offset in training by log P(class | context), and not afterwards.
 The model then learns only what the context does not already say. This is logit adjustment (Menon et al.
-2021), by context. Unlike reweighting, it lets the common pairs of class and context count in full.
+2021), by context. Unlike reweighting, it lets the common pairs of class and context count in full. A penalty
+undoes part of that correction, so it is averaged with a second model, in which every pair weighs alike.
 
 Without them, clusters of rows stand in for contexts. A cluster may as well be a class, which an offset would
 erase, so there each pair of class and cluster is only weighted alike.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -39,6 +40,8 @@ FEW_ROWS = 10
 AXIS_ROWS, CLUSTERED_AXES = 10_000, 64
 MAX_STEPS = 100
 
+Penalties: TypeAlias = tuple[float, ...]
+
 
 class LinearScores(NamedTuple):
     """Each class's score before the softmax is `X @ coef.T + intercept`."""
@@ -61,23 +64,37 @@ def fit_across_contexts(
     weight = weight / weight.mean()
     centre, axes = principal_axes(X)
     Z = np.c_[(X - centre) @ axes, np.ones(len(X), X.dtype)]
+    no_offsets = np.zeros((y.max() + 1, len(y)), Z.dtype)
     if contexts is None:
         judged = weight * _cluster_weights(Z[:, :-1], y, weight, seed) ** strength if strength else weight
-        problem = _Problem(Z, y, judged, np.zeros((y.max() + 1, len(y)), Z.dtype))
+        solution, margins = _averaged(_Problem(Z, y, judged, no_offsets), PENALTIES, folds, judged)
     else:
         counts = pair_counts(y, contexts, weight)
         judged = weight * counts[y, contexts] ** -strength
-        offsets = strength * log_softmax(np.log(counts.clip(UNSEEN)), axis=0)
-        problem = _Problem(Z, y, weight, offsets[:, contexts].astype(Z.dtype))
-
+        offsets = (strength * log_softmax(np.log(counts.clip(UNSEEN)), axis=0)).astype(Z.dtype)[:, contexts]
+        solution, margins = _averaged(_Problem(Z, y, weight, offsets), PENALTIES, folds, judged)
+        if strength:
+            second, its_margins = _averaged(_Problem(Z, y, judged, no_offsets), PENALTIES[:1], folds, judged)
+            solution, margins = solution + strength * second, margins + strength * its_margins
     held = held_rows(folds)
-    paths = [problem.take(fold.training).path() for fold in track(folds, "Validating", len(folds))]
-    margins = np.concatenate([path @ Z[fold.held].T for path, fold in zip(paths, folds, strict=True)], axis=2)
-    scales, losses = np.transpose([_temperature(each, y[held], judged[held]) for each in margins])
-    shares = scales * softmax(-TEMPERING * effective_size(judged[held]) * losses)
-    solution = np.tensordot(shares, problem.path(), 1)
+    solution = solution * _temperature(margins, y[held], judged[held])[0]
     coef = solution[:, :-1] @ axes.T
     return LinearScores(coef, solution[:, -1] - coef @ centre)
+
+
+def _averaged(
+    problem: "_Problem", penalties: Penalties, folds: list[Fold], judged: Array
+) -> tuple[Array, Array]:
+    """The mean of the calibrated solutions at some penalties, and its margins (n_classes, n_held_rows).
+
+    `judged` weighs the held-out rows.
+    """
+    held, steps = held_rows(folds), track(folds, "Validating", len(folds))
+    by_fold = [problem.take(fold.training).path(penalties) @ problem.Z[fold.held].T for fold in steps]
+    margins = np.concatenate(by_fold, axis=2)
+    scales, losses = np.transpose([_temperature(each, problem.y[held], judged[held]) for each in margins])
+    shares = scales * softmax(-TEMPERING * effective_size(judged[held]) * losses)
+    return np.tensordot(shares, problem.path(penalties), 1), np.tensordot(shares, margins, 1)
 
 
 def pair_counts(y: Array, contexts: Array, weight: Array) -> Array:
@@ -126,11 +143,11 @@ class _Problem:
     def take(self, rows: Array) -> Self:
         return type(self)(self.Z[rows], self.y[rows], self.weight[rows], self.offsets[:, rows])
 
-    def path(self) -> Array:
+    def path(self, penalties: Penalties) -> Array:
         """The solution at each penalty, of shape (n_penalties, n_classes, n_columns)."""
         solutions = [np.zeros((len(self.offsets), self.Z.shape[1]))]
         squares = np.einsum("ij,ij->j", self.Z, self.Z) / len(self.Z)
-        for penalty in PENALTIES:
+        for penalty in penalties:
             solutions.append(self.solve(penalty, solutions[-1], squares))
         return np.array(solutions[1:], self.Z.dtype)
 

@@ -87,10 +87,9 @@ class Network:
         import torch
 
         pixels = self.processor(list(images), input_data_format="channels_last", return_tensors="pt")
+        weights = next(self.module.parameters())
         with torch.inference_mode():
-            output = self.module(
-                pixel_values=pixels["pixel_values"].to(self.module.device, self.module.dtype)
-            )
+            output = self.module(pixel_values=pixels["pixel_values"].to(weights))
         pooled = getattr(output, "pooler_output", None) if self.is_pooled else None
         if pooled is None:
             # A transformer's first token, or the mean over a convolutional network's map.
@@ -112,7 +111,7 @@ def load_network(folder: Path, _checksum: str, device: str | None, exact: bool) 
         with _quiet():
             processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **safely)
             module, loaded = AutoModel.from_pretrained(
-                folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **safely
+                folder, use_safetensors=True, output_loading_info=True, **safely
             )
     except MemoryError:
         raise
@@ -123,14 +122,14 @@ def load_network(folder: Path, _checksum: str, device: str | None, exact: bool) 
     if any("pooler" not in key for key in missing):
         raise ValueError(f"The files in {folder} lack some of the network's weights, such as {min(missing)}.")
     # A network of images and text, such as CLIP, has a part for images.
-    return Network(processor, getattr(module, "vision_model", module).to(target).eval(), not missing)
+    return Network(processor, getattr(module, "vision_model", module).to(target, dtype).eval(), not missing)
 
 
 def _device(name: str | None) -> Any:
     import torch
 
     if name is None:
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, TypeError) as error:
@@ -143,7 +142,9 @@ def _is_faster_in_bfloat16(device: Any) -> bool:
 
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    # Older releases of PyTorch have no public way to ask.
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
 
 
 @contextmanager
