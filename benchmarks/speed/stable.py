@@ -80,7 +80,7 @@ def _batches(n_rows: int, n_columns: int) -> Iterator[Comparison]:
         ours = seconds(lambda method=method: method(batch))
         yield Comparison(f"{method.__name__}, {n_rows:,} x {n_columns}", ours, "predict_proba", predicting, 5)
     job = f"predict_proba after adapt, {n_rows:,} x {n_columns}"
-    yield Comparison(job, seconds(lambda: model.predict_proba(batch), repeats=2), "predict_proba", predicting)
+    yield Comparison(job, seconds(lambda: model.predict_proba(batch)), "predict_proba", predicting, 1.5)
 
 
 def comparisons(quick: bool) -> Iterator[Comparison]:

@@ -105,6 +105,13 @@ def test_gaps_and_new_levels_are_reported_and_not_repaired(stable):
     assert not copy.copy(stable).adapt(faulty).adaptation_.repairs
 
 
+def test_a_renamed_level_beside_new_gaps_is_not_also_called_new(stable):
+    X, _ = patients(1000, 1)
+    faulty = X.assign(plan=X.plan.replace("plus", "premium").mask(X.index % 10 == 0))
+    finding = stable.check(faulty).loc["plan", "finding"]
+    assert finding == "In 'plan', 'plus' is now 'premium'. 'plan' has lost 10% of its values to gaps."
+
+
 def test_winter_is_no_thermometers_offset(any_model):
     winter, _ = patients(1000, 1, season=-3)
     assert not blamed(any_model.check(winter))

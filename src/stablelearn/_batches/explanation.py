@@ -112,8 +112,7 @@ def explain(model: Fitted, raw: Table, encoded: Matrix) -> Explanation:
         return found
     if found.n_rows >= MIN_RECORDING_ROWS:
         found.add(recoded_levels(model, found.last, raw, lost_shares(model, found.last.X)))
-    absent = model.schema.absent(raw)[model.reference.columns]
-    found.add(lost_values(model, raw, lost_shares(model, found.last.X), absent))
+    found.add(lost_values(model, raw, found.last.X))
     found.add(plain_faults(model, found.last.X, found.usable))
     if found.n_rows >= MIN_RECORDING_ROWS:
         found.add(weighed_faults(model, found.last, found.usable))

@@ -68,9 +68,10 @@ def recoded_levels(model: Fitted, comparison: Comparison, raw: Table, lost: Arra
                 yield Finding(j, status.RENAMED, sentence, Repair(column, column, levels=levels))
 
 
-def lost_values(model: Fitted, raw: Table, lost: Array, absent: Array) -> Iterator[Finding]:
-    """A finding for each column that is `absent` or has `lost` values, once recoded levels are restored."""
-    columns = model.reference.columns
+def lost_values(model: Fitted, raw: Table, X: Array) -> Iterator[Finding]:
+    """A finding for each column that is absent or has lost values. In `X`, recoded levels are restored."""
+    columns, lost = model.reference.columns, lost_shares(model, X)
+    absent = model.schema.absent(raw)[columns]
     has_levels = (lost > 0) & (model.schema.n_levels[columns] > 0)
     cells = dict(model.schema.columns_in(as_frame(raw))) if has_levels.any() else {}
     for j in np.flatnonzero(absent | (lost > 0)).tolist():
@@ -81,7 +82,8 @@ def lost_values(model: Fitted, raw: Table, lost: Array, absent: Array) -> Iterat
             continue
         if has_levels[j]:
             series = cells[columns[j]]
-            unknown = series[model.schema.column(int(columns[j])).filled_and_unknown(series)[1]]
+            is_unknown = model.schema.column(int(columns[j])).filled_and_unknown(series)[1]
+            unknown = series[is_unknown & np.isnan(X[:, j])]
             if len(unknown) > lost[j] * (1 - model.reference.gaps[j]) * len(series) / 2:
                 kind, share = status.NEW_LEVELS, percent(len(unknown) / len(series))
                 example = str(unknown.astype(str).mode().iloc[0])[:40]
@@ -102,7 +104,7 @@ def _renamed(pair: Comparison, j: int, series: pd.Series, is_unknown: Array) -> 
     counts = np.bincount(rows[is_unknown], minlength=len(spellings))
     new = np.argsort(-counts, kind="stable")[:MAX_SPELLINGS]
     # A level that fills the whole batch is a new month or site, and has no other rows to be told from.
-    new = new[(counts[new] >= MIN_COUNT) & (counts[new] < ALL_GONE * n)]
+    new = new[(counts[new] >= MIN_COUNT) & (counts[new] < np.count_nonzero(rows >= 0))]
     known = pair.X[:, j]
     seen = np.bincount(known[~np.isnan(known)].astype(int), minlength=len(shares))[: len(shares)] / n
     old = np.flatnonzero((seen < 0.7 * shares) & ((shares - seen) * n >= MIN_COUNT))
