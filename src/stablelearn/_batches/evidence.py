@@ -13,8 +13,9 @@ from stablelearn._core.types import Array
 FALSE_ALARM = 0.01
 # Links and the label's rate are judged from this many rows, and units and offsets from the second number.
 MIN_ROWS, MIN_RECORDING_ROWS = 100, 20
-# A longer batch is judged by this many rows. Past it, the summaries of training are the larger error.
-MAX_ROWS = 10_000
+# A longer batch is judged by this many rows, as the summaries of training are then the larger error. Time
+# limits a wide one to the second number of summarised cells.
+MAX_ROWS, MAX_CELLS = 10_000, 1_000_000
 # The summaries are linear and the columns are not, so no mean or correlation counts as known better.
 LEAST_ERROR = 0.015
 

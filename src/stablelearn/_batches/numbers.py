@@ -97,6 +97,8 @@ class Numbers:
         )
 
     def _best(self, j: int) -> Reading | None:
+        if self._is_as_it_was(j):
+            return None
         readings = Readings(self.ranked[j], self.samples[j], self.expected[j], self.context(j))
         if not readings.could_win():
             return None
@@ -108,6 +110,14 @@ class Numbers:
                 return rival
             return replace(negated, odds=max(negated.odds + min(turned, MOST_SIGN_SUPPORT), rival.odds))
         return options[0]
+
+    def _is_as_it_was(self, j: int) -> bool:
+        """A quick test that spares most columns the weighing."""
+        sample, limit = self.samples[j], self.pair.least_move
+        is_near = (
+            j in self.feature and abs(self.shift[self.feature[j]]) < limit and abs(self.stretch[j]) < limit
+        )
+        return bool(is_near and not self.expected[j].of_values(sample.marginal, sample.quantiles))
 
     def _reversal(self, contrast: dict[int, float]) -> float:
         """The evidence that a weighted sum of columns now falls where the others say that it should rise."""

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from stablelearn._batches.adaptation import Adaptation, adaptation
 from stablelearn._batches.adapted import corrected, typical_row
-from stablelearn._batches.evidence import MAX_ROWS, MIN_ROWS
+from stablelearn._batches.evidence import MAX_CELLS, MAX_ROWS, MIN_ROWS
 from stablelearn._batches.expected import best_estimate, doubts, tempered
 from stablelearn._batches.explanation import Explanation, explain
 from stablelearn._batches.findings import repaired
@@ -315,8 +315,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         X = as_table(X)
         if not X.shape[0]:
             raise ValueError("The batch has no rows.")
-        if X.shape[0] > MAX_ROWS:
-            X = take_rows(X, sample_positions(X.shape[0], MAX_ROWS))
+        if X.shape[0] > (size := min(MAX_ROWS, MAX_CELLS // max(len(self.reference_.columns), 1))):
+            X = take_rows(X, sample_positions(X.shape[0], size))
         # A table with none of the columns is the wrong table, not a batch in which everything broke.
         is_related = (self.schema_.used & ~self.schema_.absent(X)).any()
         return explain(self._as_fitted(), X, self._encode(X, absent_ok=is_related))

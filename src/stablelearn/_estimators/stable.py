@@ -196,7 +196,9 @@ class StableClassifier(TableClassifier):
         return path if (factors := self._class_factors()) is None else times_odds(path, factors)
 
     def _expanded_width(self) -> int:
-        return max(len(self.classes_), len(self.reference_.moments.mean))
+        # A correction's steps are light but many, so it pays to run them on longer blocks.
+        is_corrected = self.adaptation_ is not None and self.adaptation_.correction is not None
+        return max(len(self.classes_), len(self.reference_.moments.mean) // (3 if is_corrected else 1))
 
     def _as_fitted(self) -> Fitted:
         positions, names = np.arange(self.n_features_in_), self.schema_.names
