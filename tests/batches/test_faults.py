@@ -194,7 +194,7 @@ def test_a_format_1_model_does_what_its_summaries_allow(name):
     number = next(
         n
         for n in report.index
-        if X[n].dtype.kind == "f" and report.status[n] != "not checked" or name == "boosting"
+        if (X[n].dtype.kind == "f" and report.status[n] != "not checked") or name == "boosting"
     )
     assert model.check(X.drop(columns=number)).loc[number, "status"] == "missing"
     if name != "boosting":

@@ -6,6 +6,7 @@ import numpy as np
 
 from stablelearn._batches import findings as status
 from stablelearn._batches.correction import Correction, Regressions, intercept_for, prior_correction
+from stablelearn._batches.evidence import LEAST_RELEVANCE
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.findings import Finding, Repair
 from stablelearn._batches.redraw import NEGLIGIBLE
@@ -15,8 +16,6 @@ from stablelearn._core.types import Array, Matrix
 
 # A new link that moves the margins by less than this deviation is no link.
 LEAST_LINK = 0.1
-# A suspect that explains less of the label than this is not worth keeping the ordinary learner for.
-LEAST_RELEVANCE = 0.03
 MAX_SENTENCES = 20
 
 

@@ -18,6 +18,8 @@ MIN_ROWS, MIN_RECORDING_ROWS = 100, 20
 MAX_ROWS, MAX_CELLS = 10_000, 1_000_000
 # The summaries are linear and the columns are not, so no mean or correlation counts as known better.
 LEAST_ERROR = 0.015
+# Columns that explain less of the label's variance than this say nothing of it worth having.
+LEAST_RELEVANCE = 0.03
 
 
 @dataclass

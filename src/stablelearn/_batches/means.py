@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import logsumexp, softmax
 
 from stablelearn._batches.comparison import Comparison
-from stablelearn._batches.evidence import PRIORS, log_student
+from stablelearn._batches.evidence import LEAST_RELEVANCE, PRIORS, log_student
 from stablelearn._core.types import Array
 
 NOTHING, POPULATION, CLASS_MIX, OWN_RATE, PUSH = "nothing", "population", "class mix", "own rate", "push"
@@ -153,6 +153,8 @@ def explain_means(pair: Comparison, usable: Array) -> Means:
     pushed = np.zeros_like(usable)
     pushed[owner[suspect & pair.linear[at] & (distance > pair.least_move)]] = True
     # If any column that moved is a cause after all, the others may have followed it.
-    if pushed.any() and of_push * (1 - roles.cause[pushed].max()) > PUSH_CHANCE:
+    # And the columns that stood still must say something of the label, or their stillness shows nothing.
+    has_witness = pair.reference.relevance[owner[~suspect]].clip(0).sum() > LEAST_RELEVANCE
+    if pushed.any() and has_witness and of_push * (1 - roles.cause[pushed].max()) > PUSH_CHANCE:
         return Means(PUSH, pushed=pushed)
     return Means(NOTHING if chance[NOTHING] > 0.5 else POPULATION)
