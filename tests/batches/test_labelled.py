@@ -102,3 +102,24 @@ def test_expected_scores_warn_only_where_they_may_be_far_off(stable):
         stable.expected_scores(X[:30])
     with pytest.warns(StableLearnWarning, match="population has moved"):
         stable.expected_scores(X[(X["weight"] > 5) & (X["items"] > 4)])
+
+
+def test_labels_give_no_effect_to_a_column_that_the_user_distrusts():
+    model = StableClassifier(unstable=["refund"], robustness=1).fit(*with_effect(1000, 0))
+    X, y = with_effect(1000, 1)
+    X["items"] = 12 - X["items"]
+    model.adapt(X, y)
+    assert_allclose(model.predict_proba(X.assign(refund=0)), model.predict_proba(X))
+    assert_allclose(model.predict_proba(X).mean(axis=0)[1], y.mean(), atol=0.01)
+
+
+@pytest.mark.parametrize("n_classes", [4, 70])
+def test_labels_correct_the_shares_of_many_classes(n_classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(4200) % n_classes
+    X = rng.normal(size=(n_classes, 3))[y] + rng.normal(0, 2, (len(y), 3))
+    model = CRLRClassifier().fit(X[:2800], y[:2800])
+    labels = np.where(rng.random(1400) < 0.5, 0, y[2800:])
+    assert model.adapt(X[2800:], labels).predict_proba(X[2800:])[:, 0].mean() == pytest.approx(
+        np.mean(labels == 0), abs=0.03
+    )

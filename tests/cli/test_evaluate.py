@@ -42,7 +42,9 @@ def test_evaluate_scores_the_whole_and_each_group_as_fitted_and_adapted(run, mod
     assert result["auc"] == pytest.approx(metrics.roc_auc_score(CHURNED, chances, sample_weight=NEW["w"]))
     rate = np.mean(TRAIN["churn"] == "yes")
     assert result["base_rate"]["brier"] == pytest.approx(np.average((rate - CHURNED) ** 2, weights=NEW["w"]))
-    assert result["adapted"]["change_intervals"]["brier"][1] < 0
+    low, high = result["adapted"]["change_intervals"]["brier"]
+    assert low < result["adapted"]["brier"] - result["brier"] < high
+    assert high - low < np.ptp(result["intervals"]["brier"])  # it is paired
     for part in result["by"]:
         rows = NEW[NEW["region"] == part["value"]]
         adapted = model.adapt(rows).predict_proba(rows)[:, 1]

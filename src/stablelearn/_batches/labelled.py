@@ -104,8 +104,13 @@ def with_labels(
     # The labels also judge what was made of links, the class mix and the hedge without them.
     if is_guess and (found.dropped == found.relinked).all() and not found.lacking.any():
         candidates.append(_repairs_alone(candidates[0], model.schema))
+    distrusted = np.zeros(0, dtype=int)
+    if hedging := model.hedging:
+        # What the user distrusts gets no new effect, however well it fits.
+        distrusted = np.flatnonzero(hedging.unstable | (hedging.untrusted & (hedging.robustness == 1)))
     updates = [
-        fit_update(model.reference, model.target.loss, c.ignored, *predicted(c), y) for c in candidates
+        fit_update(model.reference, model.target.loss, np.r_[each.ignored, distrusted], *predicted(each), y)
+        for each in candidates
     ]
     best = int(updates[-1].evidence > updates[0].evidence + OVERRULING)
     adapted, update = candidates[best], updates[best]

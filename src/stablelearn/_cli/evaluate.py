@@ -84,7 +84,7 @@ def evaluate(
 def _say_result(result: dict[str, Any], by: str | None) -> None:
     shares, adapted = result["class_shares"], result.get("adapted")
     mix = mention(f"{share:.1%} {label}" for label, share in shares.items())
-    say(f"Scored {result['rows']:,} rows: {mix}.")
+    say(f"Scored {result['rows']:,} row{'s' * (result['rows'] > 1)}: {mix}.")
     say()
     header = [
         "",

@@ -116,7 +116,10 @@ class Scored:
         at = at[self.rows.weight[at] > 0]
         rows = self.rows.take(at)
         found = Evaluation.of(self.target, self.predictions[at], rows, threshold)
-        constant = Evaluation.of(self.target, np.tile(self.base_rate, (len(at), 1)), rows, threshold)
+        # To a constant prediction, the rows of a class are one row.
+        present = np.flatnonzero(found.class_shares)
+        merged = Labelled(present, found.class_shares[present], present)
+        constant = Evaluation.of(self.target, np.tile(self.base_rate, (len(present), 1)), merged, threshold)
         result = {
             "rows": len(at),
             **found.scores,

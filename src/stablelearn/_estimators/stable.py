@@ -179,7 +179,7 @@ class StableClassifier(TableClassifier):
             learner = self._mixture(np.union1d(ignored, adapted.ignored), robustness)
             if adapted.rate is not None:
                 learner = reweighted(learner, adapted.rate * reciprocal(self.reference_.base_rate))
-        unread = np.union1d(ignored, np.flatnonzero(~self.hedge_.is_trusted & (robustness == 1)))
+        unread = np.union1d(ignored, np.flatnonzero(~self.hedge_.is_trusted & (self.robustness == 1)))
         return corrected(learner, adapted.update and blind_to(adapted.update, unread))
 
     def _mixture(self, ignored: Array, robustness: float) -> Learner:
