@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 import stablelearn
-from stablelearn._estimators.base import TableClassifier
+from stablelearn._estimators.classifier import TableClassifier
 from stablelearn._estimators.plain import PlainBoosting
 from stablelearn._tables.design import Design
 
@@ -40,7 +40,7 @@ class Encoded(TableClassifier):
         self.estimator_ = clone(self.estimator).fit(self.design_.transform(rows.X), rows.y, **weights)
         return self
 
-    def _probabilities(self, encoded: Any) -> np.ndarray:
+    def _predictions(self, encoded: Any) -> np.ndarray:
         return self.estimator_.predict_proba(self.design_.transform(encoded))
 
 

@@ -1,4 +1,4 @@
-"""Classification that stays accurate when the training data is biased or its columns are manipulated."""
+"""Prediction that stays accurate when the training data is biased or its columns are manipulated."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from stablelearn._audit.run import audit
     from stablelearn._balancing import balancing_weights
     from stablelearn._core.exceptions import LeakageWarning, StableLearnWarning
+    from stablelearn._estimators.balanced import BalancedRegressor
     from stablelearn._estimators.crlr import CRLRClassifier
     from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
     from stablelearn._estimators.stable import StableClassifier
+    from stablelearn._estimators.stable_regressor import StableRegressor
     from stablelearn._estimators.two_step import TwoStepClassifier
     from stablelearn._files.model import load, save
     from stablelearn._files.reading import read_table
@@ -23,11 +25,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit",
+    "BalancedRegressor",
     "CRLRClassifier",
     "CRLVQClassifier",
     "LeakageWarning",
     "StableClassifier",
     "StableLearnWarning",
+    "StableRegressor",
     "TwoStepClassifier",
     "audit",
     "audit_images",
@@ -47,11 +51,13 @@ __all__ = [
 # Names load on first use, so that `stablelearn --help` does not wait for scikit-learn.
 _HOMES = {
     "Audit": "_audit.result",
+    "BalancedRegressor": "_estimators.balanced",
     "CRLRClassifier": "_estimators.crlr",
     "CRLVQClassifier": "_estimators.crlvq",
     "LeakageWarning": "_core.exceptions",
     "StableClassifier": "_estimators.stable",
     "StableLearnWarning": "_core.exceptions",
+    "StableRegressor": "_estimators.stable_regressor",
     "TwoStepClassifier": "_estimators.two_step",
     "audit_images": "_audit.images",
     "audit": "_audit.run",

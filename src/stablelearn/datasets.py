@@ -12,7 +12,14 @@ import pandas as pd
 
 from stablelearn._core.parameters import check_number
 
-__all__ = ["Dataset", "make_feature_selection", "make_five_features", "make_label_selection", "make_lucas"]
+__all__ = [
+    "Dataset",
+    "make_feature_selection",
+    "make_five_features",
+    "make_label_selection",
+    "make_lucas",
+    "make_signal_selection",
+]
 
 Seed = int | np.random.Generator | np.random.RandomState | None
 
@@ -25,7 +32,7 @@ class Dataset(NamedTuple):
     X : pandas.DataFrame of shape (n_samples, n_features)
         The columns.
     y : pandas.Series of shape (n_samples,)
-        The label, 0 or 1.
+        The label: 0 or 1, or a quantity.
     roles : pandas.Series of shape (n_features,)
         Each column's true role in these rows: ``"cause"`` (a direct cause of the label), ``"effect"``
         (downstream of the label, or tied to it by selection), ``"proxy"`` (linked to it in another way)
@@ -248,6 +255,45 @@ def make_feature_selection(
     Dataset
         The biased column is a proxy.
     """
+    X, y, roles = _selected_by_signal(
+        n_samples, bias_rate, n_noise, 0.8 * np.eye(6, 5) + 0.2 * np.eye(6, 5, -1), random_state
+    )
+    return Dataset(X, (y > 0).astype(np.int64), roles)
+
+
+def make_signal_selection(
+    n_samples: int = 2000,
+    *,
+    bias_rate: float = 2.5,
+    correlation: float = 0.0,
+    n_noise: int = 4,
+    random_state: Seed = None,
+) -> Dataset:
+    """Draw the regression design of DWR (Kuang et al. 2020) and SVI (Yu et al. 2023).
+
+    It is `make_feature_selection` with the label ``f + N(0, 0.3)`` left as a number.
+
+    Parameters
+    ----------
+    n_samples, bias_rate, n_noise, random_state
+        As for `make_feature_selection`.
+    correlation : float, default=0.0
+        That between any two causes, before selection.
+
+    Returns
+    -------
+    Dataset
+        The biased column is a proxy.
+    """
+    check_number("correlation", correlation, 0, 1)
+    mixing = np.r_[np.sqrt(1 - correlation) * np.eye(5), np.full((1, 5), np.sqrt(correlation))]
+    return _selected_by_signal(n_samples, bias_rate, n_noise, mixing, random_state)
+
+
+def _selected_by_signal(
+    n_samples: int, bias_rate: float, n_noise: int, mixing: np.ndarray, random_state: Seed
+) -> Dataset:
+    """`mixing`, of shape (6, 5), makes the causes from independent Gaussians."""
     check_number("n_samples", n_samples, 1, whole=True)
     check_number("n_noise", n_noise, 0, whole=True)
     if not 1 <= abs(bias_rate) <= 100:
@@ -256,13 +302,13 @@ def make_feature_selection(
     kept, n_kept = [], 0
     while n_kept < n_samples:
         draws = rng.standard_normal((min(8 * n_samples, 100_000), 7))
-        causes, biased = 0.8 * draws[:, :5] + 0.2 * draws[:, 1:6], draws[:, 6]
+        causes, biased = draws[:, :6] @ mixing, draws[:, 6]
         signal = causes @ np.array([1, -2, 3, -1, 2]) / 3 + causes[:, :3].prod(axis=1)
         keep = rng.random(len(draws)) < abs(bias_rate) ** (-5 * abs(signal - np.sign(bias_rate) * biased))
         kept.append(np.column_stack([causes[keep], biased[keep], signal[keep]]))
         n_kept += keep.sum()
     rows = np.concatenate(kept)[:n_samples]
-    y = rows[:, 6] + rng.normal(0, 0.3**0.5, n_samples) > 0
+    y = rows[:, 6] + rng.normal(0, 0.3**0.5, n_samples)
     blocks = {"cause": rows[:, :5], "biased": rows[:, 5:6], "noise": rng.normal(size=(n_samples, n_noise))}
     return _from_blocks(blocks, y, biased_role="irrelevant" if abs(bias_rate) == 1 else "proxy")
 
@@ -292,4 +338,8 @@ def _from_blocks(blocks: Mapping[str, np.ndarray], y: np.ndarray, biased_role: s
 
 
 def _dataset(X: pd.DataFrame, y: np.ndarray, roles: list[str], label: str = "label") -> Dataset:
-    return Dataset(X, pd.Series(y.astype(np.int64), name=label), pd.Series(roles, X.columns, name="role"))
+    return Dataset(
+        X,
+        pd.Series(y if y.dtype.kind == "f" else y.astype(np.int64), name=label),
+        pd.Series(roles, X.columns, name="role"),
+    )

@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from stablelearn import StableClassifier, datasets, shifts
+from stablelearn._core.losses import LogLoss
 from stablelearn._hedge.mixture import mix
 from stablelearn._learners import importance
 
@@ -74,7 +75,9 @@ def test_mixture_is_bayes_rule_over_two_worlds():
     def given_columns(joint):
         return (joint / joint.sum(axis=2, keepdims=True)).reshape(4, 2)
 
-    mixed = mix(given_columns(natural), given_columns(loose), natural.sum(axis=(0, 1)), share)
+    mixed = mix(
+        given_columns(natural), given_columns(loose), natural.sum(axis=(0, 1)), share, (LogLoss(1),) * 2
+    )
     np.testing.assert_allclose(mixed, given_columns((1 - share) * natural + share * loose), atol=1e-5)
 
 

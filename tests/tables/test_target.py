@@ -1,5 +1,4 @@
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,52 +9,17 @@ from sklearn.metrics import accuracy_score, brier_score_loss
 
 from stablelearn import CRLRClassifier, LeakageWarning
 from stablelearn._core.blocks import Block, Rows
-from stablelearn._core.losses import Derivatives, Loss
+from stablelearn._core.losses import SquaredLoss
 from stablelearn._learners.blend import fit_blend
 from stablelearn._learners.linear import ElasticNet
+from stablelearn._tables.quantity import Quantity
 from stablelearn._tables.splits import hold_out, make_folds
-from stablelearn._tables.target import Target, encode_classes
+from stablelearn._tables.target import encode_classes
 from stablelearn._tables.training import training_set
 from tests.helpers import orders
 
 X, y = orders(600)
 rng = np.random.default_rng(0)
-
-
-class SquaredLoss(Loss):
-    n_outputs, typical_curvature = 1, 1.0
-    lightgbm_objective = property(lambda self: {"objective": "l2"})
-
-    def inverse_link(self, margins):
-        return margins.T
-
-    def derivatives(self, margins, y):
-        return Derivatives((margins[0] - y) ** 2 / 2, margins - y, margins)
-
-    def hessian(self, X, fitted, weights):
-        return (X.T * weights) @ X
-
-
-@dataclass(frozen=True)
-class Quantity(Target):
-    """A second kind of target, to show that the learners ask for nothing but the interface."""
-
-    loss, stratum_names = SquaredLoss(), np.array(["low", "high"])
-
-    def encode(self, labels):
-        return labels.astype(float)
-
-    def decode(self, predictions):
-        return predictions[:, 0]
-
-    def strata(self, y):
-        return (y > 0).astype(int)
-
-    def expand(self, y, dtype=float):
-        return y[:, None].astype(dtype)
-
-    def row_scores(self, predictions, y):
-        return {"squared_error": (predictions[:, 0] - y) ** 2}
 
 
 @pytest.mark.parametrize("newton", [True, False])
@@ -72,7 +36,8 @@ def test_the_solver_takes_another_loss(newton):
 
 def test_the_default_learner_takes_another_target():
     signal = np.sin(X["items"]) + (X["channel"] == "web") + (X["weight"] - 5)
-    schema, target, rows, *_ = training_set(X, signal + rng.normal(0, 0.3, len(X)), target=Quantity())
+    labels = signal + rng.normal(0, 0.3, len(X))
+    schema, target, rows, *_ = training_set(X, labels, target=Quantity.of(labels))
     folds = make_folds(target.strata(rows.whole.y), rng)
     learner, _ = fit_blend(schema, target, 0, rows.whole, np.arange(4), folds)
     assert np.std(target.decode(learner.predict(rows.whole.X)) - signal) < 0.25

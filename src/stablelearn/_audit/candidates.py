@@ -7,7 +7,7 @@ from sklearn.pipeline import Pipeline
 from stablelearn._audit.evidence import BASE_RATE
 from stablelearn._core.types import ColumnNames, Estimator
 from stablelearn._estimators.adapting import AdaptingClassifier
-from stablelearn._estimators.base import TableClassifier
+from stablelearn._estimators.classifier import TableClassifier
 from stablelearn._estimators.crlr import CRLRClassifier
 from stablelearn._estimators.crlvq import CRLVQClassifier
 from stablelearn._estimators.plain import PlainBoosting, PlainLogistic

@@ -43,7 +43,7 @@ class Period:
         after = adaptation(found)
         chances = model._chances(found, after)
         expected, adapted = (
-            model.target_.expected_scores(each._predictions(found), chances)
+            model.target_.expected_scores(each._batch_predictions(found), chances)
             for each in (model, model._adapted_as(after))
         )
         table, mix = check_table(found, ignored), pd.Series(chances.mean(axis=0), model.classes_)

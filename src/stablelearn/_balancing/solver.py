@@ -123,9 +123,10 @@ class WeightSolver:
                 self._step_size /= 4
                 continue
             self.current = trial
-            if moved > 0:
+            # A step that is lost in rounding has no direction to remember.
+            if has_moved := moved > np.finfo(float).eps ** 2:
                 self._remember(step)
-            if moved <= 0 or (is_short and len(self._steps) > 1):
+            if not has_moved or (is_short and len(self._steps) > 1):
                 return True
         return False
 

@@ -14,6 +14,7 @@ from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number
 from stablelearn._core.types import Array, Table, Vector
 from stablelearn._tables.design import Design
+from stablelearn._tables.quantity import quantity_if_any
 from stablelearn._tables.target import Target
 from stablelearn._tables.training import ONE_CLASS, training_set
 
@@ -40,7 +41,7 @@ def balancing_weights(
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         In memory, on Dask or on a device. Numbers are split at quantiles; categories are one-hot coded.
     y : array-like of shape (n_rows,), optional
-        If given, every class keeps its share of the weight.
+        If given, every class keeps its share of the weight, as does each fifth of a quantity.
     sample_weight : array-like of shape (n_rows,), optional
         Weights that the rows already have. The result includes them.
     flatness : float, default=0.15
@@ -68,7 +69,7 @@ def balancing_weights(
     """
     check_number("flatness", flatness, positive=True)
     check_stopping(max_iter, tol)
-    given = ONE_CLASS if y is None else None
+    given = ONE_CLASS if y is None else quantity_if_any(y, sample_weight)
     schema, target, rows, *_ = training_set(X, y, sample_weight, target=given, keep_device=True)
     design = Design.of(rows.overview(), schema)
     solver = default_solver(rows, design, target, flatness, tol)

@@ -16,6 +16,8 @@ from stablelearn._core.types import Array, Matrix
 
 # A new link that moves the margins by less than this deviation is no link.
 LEAST_LINK = 0.1
+# A moved population also makes predictions vary more, so they are credited with this share of that at most.
+LEAST_NOISE_SHARE = 0.5
 MAX_SENTENCES = 20
 
 
@@ -30,7 +32,8 @@ class Adaptation:
     actions : dict
         By column name, a sentence on each column that is no longer read as it stands.
     rate : ndarray of shape (n_classes,) or None
-        The classes' estimated shares in the batch, if they are followed.
+        The classes' estimated shares in the batch, if they are followed. For a quantity it has one entry:
+        the mean, in standard deviations from training's.
     ignored : ndarray of int
         The positions of the input columns that are no longer needed.
     repairs : tuple
@@ -64,8 +67,8 @@ def adaptation(found: Explanation) -> Adaptation:
         unread = hedging.untrusted[columns] & (robustness == 1)
         # What the user distrusts stays out, however well its link could be learned.
         learnable &= ~(hedging.unstable[columns] | (unread & (hedging.robustness == 1)))
-    n_classes = len(model.target.labels)
-    learnable &= n_classes <= MAX_CLASSES and n_classes == len(model.reference.base_rate)
+    loss, n_predicted = model.target.loss, model.target.n_predicted
+    learnable &= n_predicted <= MAX_CLASSES and n_predicted == len(model.reference.base_rate)
     learnable[np.argsort(-model.reference.relevance * learnable, kind="stable")[MAX_RELEARNED:]] = False
 
     def predict(encoded: Matrix) -> Array:
@@ -75,19 +78,24 @@ def adaptation(found: Explanation) -> Adaptation:
     correction, strengths = None, np.zeros(len(model.schema.names))
     if dropped.any() or found.means.rate is not None:
         old = Regressions(model.reference, dropped | (unread & dropped.any()), learnable, found.usable)
-        correction = old.filling(dropped & ~unread, n_classes)
+        correction = old.filling(dropped & ~unread, loss, n_predicted)
         Z = correction.features(rows)
         if correction.filled.size:
             correction = old.calibrated(correction, predict, rows, Z)
-        if learnable.any() or found.means.rate is not None:
+        if learnable.any() or found.means.rate is not None or loss.is_unbounded:
             margins = correction.margins(predict, rows, Z)
+            # A linear model bounds the error. A better one shows by how much more its predictions vary.
+            linear = model.reference.unexplained(~old.dropped)
+            noise = np.clip(1 - margins.var(), LEAST_NOISE_SHARE * linear, linear)
+            correction = replace(correction, loss=loss.with_noise(noise))
             if found.means.rate is not None:
-                expected = prior_correction(model.reference.base_rate, found.means.rate)
-                intercept = correction.intercept + intercept_for(margins, found.means.rate, expected)
+                expected = prior_correction(loss, model.reference.base_rate, found.means.rate)
+                intercept = correction.intercept + intercept_for(loss, margins, found.means.rate, expected)
                 correction = replace(correction, intercept=intercept)
-            elif found.links:
+            elif found.links and learnable.any():
                 correction = relearned(correction, old, rows, Z, margins, found.links)
-                spreads = (Z @ correction.residual_coef).std(axis=0) * np.ptp(correction.new_coef, axis=1)
+                ranges = np.ptp(np.pad(correction.new_coef, [(0, 0), (0, 1)]), axis=1)
+                spreads = (Z @ correction.residual_coef).std(axis=0) * ranges
                 np.add.at(strengths, correction.relearned, spreads)
 
     actions = _actions(found, strengths[columns] > LEAST_LINK)

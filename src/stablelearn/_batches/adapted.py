@@ -42,8 +42,8 @@ class _Corrected:
 
     def contributions(self, encoded: Matrix, direction: Array) -> Array:
         step, Z = self.correction, self.correction.features(encoded)
-        inner = direction * step.slope
-        values = self.learner.contributions(step.fill(encoded, Z), inner - inner.mean(axis=1, keepdims=True))
+        inner = step.loss.centred(direction * step.slope)
+        values = self.learner.contributions(step.fill(encoded, Z), inner)
         if not Z.size:
             values[:, step.filled] = 0
             return values

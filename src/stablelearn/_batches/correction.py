@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
 
 from stablelearn._batches.redraw import Redraw
 from stablelearn._batches.reference import Reference
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.blocks import sample_positions
+from stablelearn._core.losses import Loss
 from stablelearn._core.rearrange import overwrite, stack
 from stablelearn._core.types import Array, Matrix
 from stablelearn._roles.scores import Scores
@@ -23,31 +23,21 @@ RATE_ERROR = 0.1
 Predict = Callable[[Matrix], Array]
 
 
-def margins_of(predictions: Array) -> Array:
-    """Centred log probabilities. This and the next three functions are all that assumes classes here."""
-    logs = np.log(predictions.clip(1e-7))
-    return logs - logs.mean(axis=1, keepdims=True)
-
-
-def predictions_of(margins: Array) -> Array:
-    return softmax(margins, axis=1)
-
-
-def prior_correction(old_rate: Array, new_rate: Array) -> Array:
+def prior_correction(loss: Loss, old_rate: Array, new_rate: Array) -> Array:
     """Bayes' rule for a new class mix, as a change in margins (Saerens, Latinne and Decaestecker 2002)."""
-    return margins_of(new_rate[None])[0] - margins_of(old_rate[None])[0]
+    return loss.margins_of(new_rate[None])[0] - loss.margins_of(old_rate[None])[0]
 
 
-def intercept_for(margins: Array, rate: Array, expected: Array) -> Array:
+def intercept_for(loss: Loss, margins: Array, rate: Array, expected: Array) -> Array:
     """What to add to some margins for their mean prediction to be near `rate`, by Gauss-Newton steps.
 
     Confident predictions hardly move with the intercept, so they hold it near the `expected` one.
     """
     intercept, pull = expected.copy(), RATE_ERROR**2 * np.eye(len(rate))
     for _ in range(10):
-        predictions = predictions_of(margins + intercept)
+        predictions = loss.predictions_of(margins + intercept)
         mean = predictions.mean(axis=0)
-        slope = np.diag(mean) - predictions.T @ predictions / len(predictions)
+        slope = loss.mean_slope(predictions)
         step = np.linalg.solve(slope @ slope + pull, slope @ (rate - mean) + pull @ (expected - intercept))
         intercept += step / max(1, np.abs(step).max())
         if np.abs(step).max() < 0.01:
@@ -62,8 +52,10 @@ class Correction:
     Z is `scores.transform(encoded)`. The input column `filled[i]` gets the score `Z @ fill_coef[:, i]`, and
     the value at that score on `fill_curves[i]`. R is `Z @ residual_coef + residual_base`: the parts of the
     columns `relearned` that the other columns do not explain, or 0 where such a column has a gap.
+    `loss` turns margins into predictions, and has the noise that is thought to be left in them.
     """
 
+    loss: Loss
     scores: Scores
     filled: Array
     fill_coef: Array
@@ -87,14 +79,15 @@ class Correction:
         return overwrite(encoded, self.filled, np.array(values, dtype=encoded.dtype).T)
 
     def margins(self, predict: Predict, encoded: Matrix, Z: Array) -> Array:
-        margins = margins_of(predict(self.fill(encoded, Z))) * self.slope + Z @ self.coef + self.intercept
+        margins = self.loss.margins_of(predict(self.fill(encoded, Z))) * self.slope
+        margins = margins + Z @ self.coef + self.intercept
         if self.relearned.size:
             is_present = ~np.isnan(to_dense(encoded[:, self.relearned]))
             margins += (Z @ self.residual_coef + self.residual_base) * is_present @ self.new_coef
         return margins
 
     def predict(self, predict: Predict, encoded: Matrix) -> Array:
-        return predictions_of(self.margins(predict, encoded, self.features(encoded)))
+        return self.loss.predictions_of(self.margins(predict, encoded, self.features(encoded)))
 
 
 class Regressions:
@@ -125,7 +118,7 @@ class Regressions:
         self.precision = np.linalg.inv(C[np.ix_(self.given, self.given)] + ridge)
         self.coef = self.precision @ C[self.given, :size]
 
-    def filling(self, filled: Array, n_classes: int) -> Correction:
+    def filling(self, filled: Array, loss: Loss, n_predicted: int) -> Correction:
         """The correction that gives the `filled` columns values which favour no class, and does no more."""
         reference, design, positions = self.reference, self.reference.scores.design, np.flatnonzero(filled)
         fill_coef, curves = np.zeros((len(self.at), len(positions))), []
@@ -150,17 +143,18 @@ class Regressions:
             np.zeros(0, dtype=int),
         )
         return Correction(
+            loss=loss,
             scores=scores,
             filled=reference.columns[positions],
             fill_coef=fill_coef,
             fill_curves=tuple(curves),
-            slope=np.ones(n_classes),
-            coef=np.zeros((len(self.at), n_classes)),
+            slope=np.ones(n_predicted),
+            coef=np.zeros((len(self.at), n_predicted)),
             relearned=np.zeros(0, dtype=int),
             residual_coef=np.zeros((len(self.at), 0)),
             residual_base=np.zeros(0),
-            new_coef=np.zeros((0, n_classes)),
-            intercept=np.zeros(n_classes),
+            new_coef=np.zeros((0, n_predicted)),
+            intercept=np.zeros(n_predicted),
         )
 
     def calibrated(self, start: Correction, predict: Predict, encoded: Matrix, Z: Array) -> Correction:
@@ -170,8 +164,8 @@ class Regressions:
         versions = Redraw(reference, reference.columns[self.dropped], TEACHING_DRAWS).versions(encoded)
         averaged = predict(stack(versions)).reshape(TEACHING_DRAWS, len(rows), -1).mean(axis=0)
         margins = start.margins(predict, encoded, Z)
-        missed, fits = margins_of(averaged) - margins, []
-        for k, weight in enumerate((averaged * (1 - averaged) + 0.01).T):
+        missed, fits = start.loss.margins_of(averaged) - margins, []
+        for k, weight in enumerate((start.loss.variances(averaged) + 0.01).T):
             D = np.c_[margins[:, k], np.ones(len(rows)), Z * self.is_witness]
             ridge = np.diag(np.r_[0.1, 1e-6, np.full(Z.shape[1], 0.1)])
             fits.append(np.linalg.solve((D.T * weight) @ D + ridge, (D.T * weight) @ missed[:, k]))

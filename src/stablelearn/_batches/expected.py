@@ -10,12 +10,10 @@ import numpy as np
 
 from stablelearn._batches import findings as status
 from stablelearn._batches.adaptation import Adaptation
-from stablelearn._batches.correction import margins_of, predictions_of
 from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.means import POPULATION
 from stablelearn._core.output import listing
-from stablelearn._core.types import Array
 
 DEFAULT_ROBUSTNESS = 0.5
 
@@ -39,22 +37,23 @@ def _repaired_columns(adapted: Adaptation) -> set[int]:
     return {repair.column for repair in adapted.repairs}
 
 
-def tempered(found: Explanation, predictions: Array) -> Array:
-    """Predictions that allow for the label's unseen causes having moved as far as the typical column did.
+def widening(found: Explanation) -> float:
+    """How much the noise in a margin grows if the label's unseen causes moved as far as the typical column.
 
-    A move of d deviations in them widens the noise in a margin by the factor sqrt(1 + d**2).
+    A move of d deviations in them widens it by the factor sqrt(1 + d**2).
     """
     shifts = found.last.shift[found.last.of_columns(found.usable & ~found.dropped)]
     if found.means.kind != POPULATION or not shifts.size:
-        return predictions
-    return predictions_of(margins_of(predictions) / np.hypot(1, np.median(np.abs(shifts))))
+        return 1.0
+    return float(np.hypot(1, np.median(np.abs(shifts))))
 
 
 def doubts(found: Explanation) -> list[str]:
     """Why the expected scores of this batch may be far off, each as a clause."""
     reasons = []
     if found.n_rows < MIN_ROWS:
-        reasons.append(f"under {MIN_ROWS} rows cannot show a broken link or a new class mix")
+        mix = found.model.target.mix_name
+        reasons.append(f"under {MIN_ROWS} rows cannot show a broken link or a change in the {mix}")
     elif found.means.kind == POPULATION and found.last.has_moved()[found.usable & ~found.dropped].any():
         reasons.append("the population has moved, and only labels can show whether the label moved with it")
     unsure = [f.position for f in found.findings if not f.is_sure or f.status == status.UNEXPLAINED]

@@ -14,9 +14,9 @@ from stablelearn._batches.fitted import Fitted
 from stablelearn._batches.levels import lost_shares, lost_values, recoded_levels
 from stablelearn._batches.links import Evidence, Links
 from stablelearn._batches.means import CLASS_MIX, NOTHING, POPULATION, Means, explain_means
-from stablelearn._batches.recording import percent, plain_faults, weighed_faults
+from stablelearn._batches.recording import plain_faults, weighed_faults
 from stablelearn._core.arrays import to_dense
-from stablelearn._core.output import listing
+from stablelearn._core.output import percent
 from stablelearn._core.types import Array, Matrix, Table
 from stablelearn._tables.columns import DATE
 
@@ -91,17 +91,15 @@ class Explanation:
 
     def overview(self) -> str | None:
         """What happened to the batch as a whole, as a sentence without its full stop."""
+        target = self.model.target
         if self.n_rows < MIN_ROWS:
             rows = f"{self.n_rows} rows are" if self.n_rows > 1 else "One row is"
-            return f"{rows} too few to judge links or the class mix; it takes {MIN_ROWS}"
+            return f"{rows} too few to judge links or the {target.mix_name}; it takes {MIN_ROWS}"
         if (rate := self.means.rate) is None:
             has_moved = self.means.kind == POPULATION and self.last.has_moved()[self.usable].any()
             return "The population has moved" if has_moved else None
-        base, labels = self.model.reference.base_rate, self.model.target.labels.tolist()
-        shown = [1] if len(base) == 2 else np.argsort(-np.abs(rate - base))[:3]
-        new = listing((f"{percent(rate[k])} {listing([labels[k]])}" for k in shown), quoted=False)
-        old = listing((percent(base[k]) for k in shown), quoted=False)
-        what = "The class mix" if self.means.kind == CLASS_MIX else "The label's own rate"
+        new, old = target.describe_rates(rate, self.model.reference.base_rate)
+        what = f"The {target.mix_name}" if self.means.kind == CLASS_MIX else "The label's own rate"
         return f"{what} has moved: about {new}, against {old} in training"
 
 
@@ -124,9 +122,10 @@ def explain(model: Fitted, raw: Table, encoded: Matrix) -> Explanation:
 def _explain_relations(found: Explanation) -> None:
     model, pair, reference = found.model, found.last, found.model.reference
     exempt = model.hedging.stable[reference.columns] if model.hedging else np.zeros_like(found.usable)
-    means, base = explain_means(pair, found.usable), reference.base_rate
+    means, base = explain_means(pair, found.usable, model.target), reference.base_rate
     # A label that varies less ties its effects less to its causes, by about this share.
-    slack = 0 if means.rate is None else 0.6 * max(1 - (1 - means.rate @ means.rate) / (1 - base @ base), 0)
+    variance = model.target.variance_at
+    slack = 0 if means.rate is None else 0.6 * max(1 - variance(means.rate) / variance(base), 0)
     links = Links(pair, found.usable, exempt, slack)
     broken = links.broken()
     evidence = found.links = links.weigh(broken)
@@ -137,7 +136,7 @@ def _explain_relations(found: Explanation) -> None:
     found.findings += _broken_links(model, broken, evidence)
     if broken.any():
         broken = (_with_followers(found, broken) | implicated) & ~exempt
-        means = explain_means(pair, found.usable & ~broken)
+        means = explain_means(pair, found.usable & ~broken, model.target)
         # What moved the means is less sure once links have broken, so a new rate is not followed.
         means = means if means.rate is None else Means(POPULATION)
     if means.pushed is not None:

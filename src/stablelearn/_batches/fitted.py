@@ -7,7 +7,7 @@ from stablelearn._batches.reference import Reference
 from stablelearn._core.types import Array, Matrix
 from stablelearn._tables.outliers import without_wild_values
 from stablelearn._tables.schema import Schema
-from stablelearn._tables.target import Classes
+from stablelearn._tables.target import Target
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Fitted:
     """`predict(encoded, robustness)` is the unadapted prediction. A model without `hedging` has only one."""
 
     schema: Schema
-    target: Classes
+    target: Target
     reference: Reference
     predict: Callable[[Matrix, float], Array]
     hedging: Hedging | None = None

@@ -14,13 +14,14 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from stablelearn._batches.adaptation import MAX_SENTENCES, Adaptation, adaptation
-from stablelearn._batches.correction import Correction, Regressions, margins_of
+from stablelearn._batches.correction import Correction, Regressions
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.reference import Reference
 from stablelearn._core.losses import Loss
 from stablelearn._core.types import Array, Matrix
 from stablelearn._roles.scores import Scores
 from stablelearn._tables.schema import Schema
+from stablelearn._tables.target import Target
 
 # Named limits on time: the labelled rows that are used, and the columns' coefficients that are fitted.
 MAX_LABELS, MAX_COEFFICIENTS = 10_000, 200
@@ -109,7 +110,7 @@ def with_labels(
         # What the user distrusts gets no new effect, however well it fits.
         distrusted = np.flatnonzero(hedging.unstable | (hedging.untrusted & (hedging.robustness == 1)))
     updates = [
-        fit_update(model.reference, model.target.loss, np.r_[each.ignored, distrusted], *predicted(each), y)
+        fit_update(model.reference, model.target, np.r_[each.ignored, distrusted], *predicted(each), y)
         for each in candidates
     ]
     best = int(updates[-1].evidence > updates[0].evidence + OVERRULING)
@@ -124,7 +125,7 @@ def _repairs_alone(adapted: Adaptation, schema: Schema) -> Adaptation:
         schema.names[j] for j in adapted.ignored
     }
     actions = {name: sentence for name, sentence in adapted.actions.items() if name in repaired}
-    verdict = "The labels favour the links, class mix and robustness that the model was fitted with."
+    verdict = "The labels favour the links and the robustness that the model was fitted with."
     return replace(
         adapted,
         summary=" ".join([*list(actions.values())[:MAX_SENTENCES], verdict]),
@@ -137,12 +138,14 @@ def _repairs_alone(adapted: Adaptation, schema: Schema) -> Adaptation:
 
 
 def fit_update(
-    reference: Reference, loss: Loss, ignored: Array, encoded: Matrix, predictions: Array, y: Array
+    reference: Reference, target: Target, ignored: Array, encoded: Matrix, predictions: Array, y: Array
 ) -> Update:
     """From encoded rows, the adapted model's `predictions` of them, and their encoded labels."""
-    n_predicted = predictions.shape[1]
-    start = _identity(reference, ignored, MAX_COEFFICIENTS // loss.n_outputs, n_predicted)
-    Z, margins = start.features(encoded).astype(float), margins_of(predictions)
+    n_predicted, errors = target.n_predicted, target.expand(y) - predictions
+    # A few labels say little of their own noise, so it starts at the label's whole variance.
+    loss = target.loss.with_noise((len(y) * errors.var() + 1) / len(y))
+    start = _identity(reference, ignored, loss, n_predicted)
+    Z, margins = start.features(encoded).astype(float), loss.margins_of(predictions)
     # Centred, so that a new link leaves the level as it is.
     centre = Z.mean(axis=0)
     problem = _Problem(loss, _as_outputs(margins, loss), np.c_[np.ones(len(y)), Z - centre], y)
@@ -154,6 +157,11 @@ def fit_update(
     correction = replace(
         start, slope=start.slope * (chances @ slopes), coef=coef[1:], intercept=coef[0] - centre @ coef[1:]
     )
+    left = target.expand(y) - loss.predictions_of(margins * correction.slope + Z @ coef[1:])
+    # Akaike's final prediction error, with one more row that has the label's whole variance.
+    n_fitted = min(Z.shape[1] + 1, len(y) / 2)
+    noise = (left.var() + 1 / len(y)) * (len(y) + n_fitted) / (len(y) - n_fitted)
+    correction = replace(correction, loss=loss.with_noise(noise))
     return Update(correction, float(logsumexp(joint)), float(chances[0]))
 
 
@@ -162,15 +170,15 @@ def _as_outputs(margins: Array, loss: Loss) -> Array:
     return (margins if margins.shape[1] == loss.n_outputs else margins[:, 1:] - margins[:, :1]).T
 
 
-def _identity(reference: Reference, ignored: Array, most_features: int, n_predicted: int) -> Correction:
+def _identity(reference: Reference, ignored: Array, loss: Loss, n_predicted: int) -> Correction:
     """The correction that changes nothing, with the features of the columns most tied to the label."""
     order = np.argsort(-reference.relevance, kind="stable")
     order = order[~np.isin(reference.columns[order], ignored)]
     widths = np.bincount(reference.scores.owner, minlength=len(reference.columns))[order]
     none, read = np.zeros((2, len(reference.columns)), dtype=bool)
-    read[order[widths.cumsum() <= most_features]] = True
+    read[order[widths.cumsum() <= MAX_COEFFICIENTS // loss.n_outputs]] = True
     regressions = Regressions(reference, none, read, none)
-    linear = regressions.filling(none, n_predicted)
+    linear = regressions.filling(none, loss, n_predicted)
     scores = replace(linear.scores, bent=np.flatnonzero(np.isin(regressions.at, reference.scores.bent)))
     empty = np.zeros((len(scores.owner), 0))
     coef = np.zeros((len(empty), n_predicted))

@@ -14,6 +14,7 @@ from scipy.special import logsumexp, softmax
 from stablelearn._batches.comparison import Comparison
 from stablelearn._batches.evidence import LEAST_RELEVANCE, PRIORS, log_student
 from stablelearn._core.types import Array
+from stablelearn._tables.target import Target
 
 NOTHING, POPULATION, CLASS_MIX, OWN_RATE, PUSH = "nothing", "population", "class mix", "own rate", "push"
 # The sizes that a move of the population may have, and that of the whitened label's, in deviations.
@@ -65,7 +66,7 @@ class _Shifts:
         gain = step @ gram @ step / noise - np.linalg.slogdet(gram * size**2 / noise)[1]
         return float(_log_gaussian(self.whitened, noise) + gain / 2), step
 
-    def by_rate(self, follows: Array) -> tuple[float, Array, float]:
+    def by_rate(self, follows: Array, target: Target) -> tuple[float, Array, float]:
         """The evidence that the label's rate changed and the features in `follows` with it; that rate; and
         the chance that a change in one column only looks like it.
         """
@@ -88,11 +89,9 @@ class _Shifts:
         lengths = np.maximum(lengths - follows.sum() / pair.n_training, lengths / 2) + noise / RATE_SIZE**2
         base = pair.reference.base_rate
         rate = base + pair.unwhiten @ axes @ (axes.T @ (directions.T @ self.whitened) / lengths)
-        possible = np.maximum(rate, 0.02 * base)
-        possible /= possible.sum()
+        possible, change = target.possible_rate(rate, base)
         # A rate that is impossible by many errors is no explanation, and one near zero is an unlikely one.
         step_back = np.linalg.lstsq(pair.unwhiten, rate - possible)[0]
-        change = np.ptp(np.log(possible[base > 0] / base[base > 0])) / np.sqrt(len(base) - 1)
         evidence += log_student(change, LOG_ODDS_SIZE, 8) - log_student(0, LOG_ODDS_SIZE, 8)
         return float(evidence - np.sum((directions @ step_back) ** 2) / noise / 2), possible, doubt
 
@@ -111,7 +110,7 @@ def _log_gaussian(values: Array, variance: Array | float) -> Array:
     return -(values @ values / variance + len(values) * np.log(variance)) / 2
 
 
-def explain_means(pair: Comparison, usable: Array) -> Means:
+def explain_means(pair: Comparison, usable: Array, target: Target) -> Means:
     """`usable` marks the summarised columns to go by."""
     roles, at = pair.reference.roles, np.flatnonzero(usable[pair.owner])
     if not at.size:
@@ -132,14 +131,14 @@ def explain_means(pair: Comparison, usable: Array) -> Means:
     odds[POPULATION] = logsumexp(moves) - np.log(len(moves))
 
     if pair.to_label.size:
-        evidence, rates[CLASS_MIX], doubts[CLASS_MIX] = shifts.by_rate(np.ones_like(suspect))
+        evidence, rates[CLASS_MIX], doubts[CLASS_MIX] = shifts.by_rate(np.ones_like(suspect), target)
         odds[CLASS_MIX] = evidence + np.log(PRIORS.class_mix / 0.4)
         # Which columns are effects is uncertain, so a wider and a narrower guess are tried too.
         sure, moved = roles.breaking[owner] > 0.7, np.isin(owner, owner[distance > 3 * pair.noise**0.5])
         guesses = {0: suspect, 1: sure, 2: (sure | moved) & ~roles.is_cause[owner]} if suspect.any() else {}
         for number, effects in guesses.items():
             if effects.any() and not effects.all() and not (number and (effects == suspect).all()):
-                evidence, rate, doubt = shifts.by_rate(effects)
+                evidence, rate, doubt = shifts.by_rate(effects, target)
                 evidence += np.log(PRIORS.own_rate / 0.4 / (5 if number else 1))
                 if evidence > odds.get(OWN_RATE, -np.inf):
                     odds[OWN_RATE], rates[OWN_RATE], doubts[OWN_RATE] = evidence, rate, doubt

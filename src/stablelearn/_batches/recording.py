@@ -12,6 +12,7 @@ from stablelearn._batches.findings import Finding, Repair
 from stablelearn._batches.fitted import Fitted
 from stablelearn._batches.numbers import Numbers
 from stablelearn._batches.readings import Reading
+from stablelearn._core.output import percent
 from stablelearn._core.types import Array
 
 # Deviations past the training range, from which a lone run of nines is a code, and any value is impossible.
@@ -95,7 +96,3 @@ def _sentence(model: Fitted, j: int, reading: Reading, is_sure: bool) -> str:
 
 def number(value: float, digits: int = 12) -> str:
     return f"{float(f'{value:.{digits}g}'):,.15g}"
-
-
-def percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.01 else f"{share:.2%}"

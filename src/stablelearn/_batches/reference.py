@@ -13,6 +13,7 @@ from stablelearn._core.blocks import Block, Rows
 from stablelearn._core.types import Array
 from stablelearn._roles.findings import Findings
 from stablelearn._roles.scores import MAX_SEARCHED, Moments, Scores, sum_moments
+from stablelearn._roles.variates import RIDGE
 from stablelearn._tables.design import VALUE, Design
 from stablelearn._tables.quantiles import anonymous_order_statistics
 from stablelearn._tables.schema import Schema
@@ -76,7 +77,8 @@ class Reference:
             if j not in scores.curves and ranked.size:
                 ends[j] = anonymous_order_statistics(ranked, np.array([0, -1]))
         C, size = moments.covariance, len(scores.owner)
-        explained = C[:size, size:] ** 2 @ reciprocal(moments.mean[size:]) * reciprocal(np.diag(C)[:size])
+        mean_squares = (np.diag(C) + moments.mean**2)[size:]
+        explained = C[:size, size:] ** 2 @ reciprocal(mean_squares) * reciprocal(np.diag(C)[:size])
         relevance = np.bincount(scores.owner, explained - 1 / moments.n)
         return cls(moments, roles, relevance, ends, np.isnan(X).mean(axis=0), marginals)
 
@@ -132,6 +134,14 @@ class Reference:
             return design.center[is_level]
         second = design.center[own][0]
         return np.array([1 - second, second]) * (1 - self.gaps[position])
+
+    def unexplained(self, read: Array) -> float:
+        """The label's variance that a linear model leaves, if it reads the summarised columns of a mask."""
+        C, size, n = self.moments.covariance, len(self.scores.owner), self.moments.n
+        at = np.flatnonzero(read[self.scores.owner])
+        coef = np.linalg.solve(C[np.ix_(at, at)] + RIDGE * np.eye(len(at)), C[at, size:])
+        total = np.trace(C[size:, size:])
+        return float(min((total - (coef * C[at, size:]).sum()) * (n + len(at)) / max(n - len(at), 1), total))
 
     def spoiled_by(self, manipulated: Array) -> Array:
         """The input columns that say nothing reliable once those at the positions `manipulated` are set."""

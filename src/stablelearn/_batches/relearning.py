@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from stablelearn._batches.correction import Correction, Regressions, intercept_for, predictions_of
+from stablelearn._batches.correction import Correction, Regressions, intercept_for
 from stablelearn._batches.evidence import PRIORS
 from stablelearn._batches.links import Evidence
 from stablelearn._core.arrays import to_dense
@@ -30,13 +30,13 @@ def relearned(
     start: Correction, old: Regressions, encoded: Matrix, Z: Array, margins: Array, links: Evidence
 ) -> Correction:
     """`start`, whose `margins` these rows get, with the new links of the columns `old.relearned`."""
-    reference, n_classes = old.reference, margins.shape[1]
+    loss, reference, n_predicted = start.loss, old.reference, margins.shape[1]
     directions = list(_label_directions(old, Z))
     if not directions:
         return start
     columns = reference.columns[[j for j, _ in directions]]
     projection = np.array([weights for _, weights in directions]).T
-    Y, predicted = Z @ projection, predictions_of(margins)
+    Y, predicted = Z @ projection, loss.predictions_of(margins)
     D = np.c_[Z[:, old.is_witness], predicted]
     centre, mean = D.mean(axis=0), Y.mean(axis=0)
     D -= centre
@@ -45,7 +45,7 @@ def relearned(
     for i, (j, weights) in enumerate(directions):
         shares = min(links.least[j], 0), max(links.share[j] + links.error[j], 0)
         fits[:, i] = _new_regression(old, weights, gram, cross[:, i], Y[:, i], shares)
-    direct, by_class = fits[:-n_classes], fits[-n_classes:] - centre[-n_classes:] @ fits[-n_classes:]
+    direct, by_class = fits[:-n_predicted], fits[-n_predicted:] - centre[-n_predicted:] @ fits[-n_predicted:]
 
     # A gap counts as a score of 0, which has weakened each regression by the share of gaps.
     is_present = ~np.isnan(to_dense(encoded[:, columns]))
@@ -56,18 +56,22 @@ def relearned(
     residuals = (Z @ residual_coef + residual_base) * is_present
     unforeseen = residuals - predicted @ by_class
     total = unforeseen.T @ unforeseen / len(Z) + RIDGE * np.diag(Y.var(axis=0))
-    between = by_class.T @ (np.diag(centre[-n_classes:]) - predicted.T @ predicted / len(Z)) @ by_class
+    between = by_class.T @ loss.covariance(predicted) @ by_class
     explained = np.linalg.eigvals(np.linalg.solve(total, between)).real.max()
     new_coef = np.linalg.solve(total - between * min(1, MOST_EXPLAINED / max(explained, 1e-9)), by_class.T)
-    intercept = -np.einsum("ks,sk->k", by_class, new_coef) / 2
-    intercept = intercept_for(margins + residuals @ new_coef, centre[-n_classes:], intercept)
+    kept, gain, intercept = loss.with_evidence(by_class @ new_coef)
+    new_coef *= gain
+    intercept = intercept_for(loss, kept * margins + residuals @ new_coef, centre[-n_predicted:], intercept)
     return replace(
         start,
+        loss=loss.with_noise(kept * np.trace(loss.covariance(predicted))),
+        slope=kept * start.slope,
+        coef=kept * start.coef,
         relearned=columns,
         residual_coef=residual_coef,
         residual_base=residual_base,
         new_coef=new_coef,
-        intercept=start.intercept + intercept,
+        intercept=kept * start.intercept + intercept,
     )
 
 

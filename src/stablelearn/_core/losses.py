@@ -5,7 +5,7 @@ A margin is a learner's raw output, such as a log odds. The arithmetic follows t
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -15,6 +15,8 @@ from stablelearn._core.types import Array
 
 # What a probability of exactly 0, as a forest may give, counts as where its logarithm is needed.
 IMPOSSIBLE = 1e-6
+# No prediction of a standardised quantity counts as having a smaller squared error than this.
+LEAST_NOISE = 1e-6
 
 
 class Derivatives(NamedTuple):
@@ -31,6 +33,8 @@ class Loss(ABC):
     n_outputs: int
     # The second derivative at a typical row, which scales the steps of a first-order solver.
     typical_curvature: float
+    # Whether predictions have no bounds, so that a trend should go on past the training rows.
+    is_unbounded: bool
 
     @property
     @abstractmethod
@@ -64,13 +68,58 @@ class Loss(ABC):
     def mean(self, margins: Array, y: Array, weights: Array) -> float:
         return float(np.average(self.derivatives(margins, y).losses, weights=weights))
 
+    def with_noise(self, squared_error: float) -> Self:
+        """The loss as a log likelihood, for predictions with this mean squared error.
+
+        Probabilities say how sure they are themselves, and so need no change.
+        """
+        return self
+
+    # The rest is for correcting predictions. There, margins have the predictions' own shape.
+
+    def centred(self, margins: Array) -> Array:
+        """Margins without the part that changes no prediction."""
+        return margins
+
+    def margins_of(self, predictions: Array) -> Array:
+        return predictions
+
+    def predictions_of(self, margins: Array) -> Array:
+        return margins
+
+    @abstractmethod
+    def variances(self, predictions: Array) -> Array:
+        """The label's variance given each prediction, in the predictions' shape."""
+
+    @abstractmethod
+    def covariance(self, predictions: Array) -> Array:
+        """The mean of its covariance, of shape (n_predicted, n_predicted)."""
+
+    @abstractmethod
+    def mean_slope(self, predictions: Array) -> Array:
+        """The derivative of the mean prediction by a constant that is added to the margins."""
+
+    @abstractmethod
+    def with_evidence(self, information: Array) -> tuple[float, float, Array]:
+        """Bayes' rule for a Gaussian likelihood, `exp(score @ label - label @ information @ label / 2)`.
+
+        The new margins are `a * margins + b * score + c`, and this returns a, b and c.
+        """
+
+    @abstractmethod
+    def independence_ratio(self, intact: Array, trusted: Array, base_rate: Array, of_trusted: Self) -> Array:
+        """For each row, the mean of p(y | all columns) / p(y | trusted columns) over the `base_rate` of y.
+
+        This is the loss of the predictions `intact`, and `of_trusted` that of the others.
+        """
+
 
 @dataclass(frozen=True)
 class LogLoss(Loss):
     """The negative log probability of the true class. Two classes have one output, and more have one each."""
 
     n_outputs: int
-    typical_curvature = 0.1
+    typical_curvature, is_unbounded = 0.1, False
 
     @property
     def lightgbm_objective(self) -> dict[str, str | int]:
@@ -111,6 +160,78 @@ class LogLoss(Loss):
             own = slice(output * width, (output + 1) * width)
             hessian[own, own] = own_block(output)
         return hessian
+
+    def centred(self, margins: Array) -> Array:
+        return margins - margins.mean(axis=1, keepdims=True)
+
+    def margins_of(self, predictions: Array) -> Array:
+        return self.centred(np.log(predictions.clip(1e-7)))
+
+    def predictions_of(self, margins: Array) -> Array:
+        return softmax(margins, axis=1)
+
+    def variances(self, predictions: Array) -> Array:
+        return predictions * (1 - predictions)
+
+    def covariance(self, predictions: Array) -> Array:
+        return np.diag(predictions.mean(axis=0)) - predictions.T @ predictions / len(predictions)
+
+    def mean_slope(self, predictions: Array) -> Array:
+        return self.covariance(predictions)
+
+    def with_evidence(self, information: Array) -> tuple[float, float, Array]:
+        return 1, 1, -np.diag(information) / 2
+
+    def independence_ratio(self, intact: Array, trusted: Array, base_rate: Array, of_trusted: Self) -> Array:
+        return ((intact + IMPOSSIBLE) / (trusted + IMPOSSIBLE)) @ base_rate
+
+
+@dataclass(frozen=True)
+class SquaredLoss(Loss):
+    """The negative log density of a Gaussian error of variance `noise`, in a label of variance 1."""
+
+    noise: float = 1.0
+    n_outputs, typical_curvature, is_unbounded = 1, 1.0, True
+
+    @property
+    def lightgbm_objective(self) -> dict[str, str | int]:
+        return {"objective": "l2"}
+
+    def inverse_link(self, margins: Array) -> Array:
+        return margins.T
+
+    def derivatives(self, margins: Array, y: Array) -> Derivatives:
+        errors = margins - y
+        losses = (errors[0, :] ** 2 / self.noise + float(np.log(self.noise))) / 2
+        return Derivatives(losses, errors / self.noise, margins)
+
+    def hessian(self, X: Array, fitted: Array, weights: Array) -> Array:
+        return _gram(X * namespace(X).sqrt(weights / self.noise)[:, None])
+
+    def with_noise(self, squared_error: float) -> Self:
+        return type(self)(max(float(squared_error), LEAST_NOISE))
+
+    def variances(self, predictions: Array) -> Array:
+        return np.full_like(predictions, self.noise)
+
+    def covariance(self, predictions: Array) -> Array:
+        return np.array([[self.noise]])
+
+    def mean_slope(self, predictions: Array) -> Array:
+        return np.ones((1, 1))
+
+    def with_evidence(self, information: Array) -> tuple[float, float, Array]:
+        kept = 1 / (1 + self.noise * max(information.item(), 0))
+        return kept, kept * self.noise, np.zeros(1)
+
+    def independence_ratio(self, intact: Array, trusted: Array, base_rate: Array, of_trusted: Self) -> Array:
+        """A Gaussian integral. More columns are taken to predict no worse, or it might not converge."""
+        first, second = intact[:, 0] - base_rate, trusted[:, 0] - base_rate
+        sharp, broad = 1 / self.noise, 1 / max(of_trusted.noise, self.noise)
+        precision, pull = sharp - broad + 1, sharp * first - broad * second
+        twice_log = np.log(sharp / broad / precision) + pull**2 / precision
+        # Past this, the ratio has settled the matter, and its exponential could overflow.
+        return np.exp((twice_log - sharp * first**2 + broad * second**2).clip(max=100) / 2)
 
 
 def _softmax(margins: Array) -> tuple[Array, Array]:

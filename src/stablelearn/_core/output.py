@@ -62,3 +62,7 @@ def plain_data(value: Any) -> Any:
     """`value` as strict JSON can hold it: a gap is None, an array a list, and any other object its text."""
     lenient = json.dumps(value, default=lambda part: part.tolist() if hasattr(part, "tolist") else str(part))
     return json.loads(lenient, parse_constant=lambda _: None)
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else f"{share:.2%}"

@@ -34,8 +34,8 @@ class AdaptingClassifier(StableClassifier):
         """Each column's contribution to each row's log odds, after adapting to `X`."""
         return StableClassifier.explain(self._adapted_to(X), X, label, manipulated)
 
-    def _predictions(self, found: Explanation) -> Array:
-        return StableClassifier._predictions(self._adapted_to(found.raw), found)
+    def _batch_predictions(self, found: Explanation) -> Array:
+        return StableClassifier._batch_predictions(self._adapted_to(found.raw), found)
 
     def _adapted_to(self, X: Table) -> StableClassifier:
         check_is_fitted(self)

@@ -1,24 +1,23 @@
-"""What every classifier shares: checking its input, predicting block by block, and judging new rows."""
+"""What every model shares: checking its input, predicting block by block, and judging new rows."""
 
 import copy
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Self, cast
+from typing import ClassVar, Self
 
 import narwhals.dependencies as frames
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn._batches.adaptation import Adaptation, adaptation
 from stablelearn._batches.adapted import corrected, typical_row
 from stablelearn._batches.evidence import MAX_CELLS, MAX_ROWS, MIN_ROWS
-from stablelearn._batches.expected import best_estimate, doubts, tempered
+from stablelearn._batches.expected import best_estimate, doubts
 from stablelearn._batches.explanation import Explanation, explain
 from stablelearn._batches.findings import repaired
 from stablelearn._batches.fitted import Fitted
@@ -26,31 +25,27 @@ from stablelearn._batches.labelled import MAX_LABELS, with_labels
 from stablelearn._batches.reference import Reference
 from stablelearn._batches.report import check_table
 from stablelearn._core import limits
-from stablelearn._core.arrays import beside, is_dask, on_device, to_host
+from stablelearn._core.arrays import beside, is_dask, on_device
 from stablelearn._core.blocks import row_slices, sample_positions
 from stablelearn._core.exceptions import StableLearnWarning
-from stablelearn._core.output import listing
 from stablelearn._core.rearrange import stack, take_rows
 from stablelearn._core.types import Array, Matrix, Table, Vector
 from stablelearn._learners import Learner
 from stablelearn._learners.contributions import Explainer, Predictor, reweighted
-from stablelearn._tables.class_weights import class_factors
-from stablelearn._tables.inputs import as_table, check_weights, encode
+from stablelearn._tables.inputs import as_table, encode
 from stablelearn._tables.names import split_columns
 from stablelearn._tables.outliers import tame
-from stablelearn._tables.target import Classes, as_labels, known_labels
+from stablelearn._tables.target import Target, known_labels
 from stablelearn._tables.training import TrainingSet, training_set
 
 # Prediction makes several light passes over a block, which pays best if the block fits the nearer caches.
 PREDICTION_GROWTH = 0.25
-# A class weight of zero counts as this share of the largest, so that it can be taken out again.
-LEAST_FACTOR = 1e-9
 
 
-class TableClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier of raw tables.
+class TableModel(BaseEstimator):
+    """A model of raw tables.
 
-    A subclass fits on `_training_set` and supplies `_probabilities`
+    A subclass fits on `_training_set` and supplies `_predictions`
     and `_contributions`, the two methods of a `Learner`.
     """
 
@@ -69,16 +64,17 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         environment: Vector = None,
         groups: Vector = None,
         *,
-        target: Classes | None = None,
+        target: Target | None = None,
     ) -> TrainingSet:
         """Start a fit: check the rows, and record their schema, their target and their summaries."""
         X, by_row = split_columns(X, sample_weight=sample_weight, environment=environment, groups=groups)
+        target = target or self._target_of(y, by_row[0])
         training = training_set(X, y, *by_row, target=target, keep_device=self._keeps_device)
         # If this fit fails, an earlier one must not go on predicting through the new schema.
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         label = y.name if hasattr(y, "to_frame") and isinstance(y.name, str) else None
-        self.schema_, self.target_ = training.schema, replace(cast(Classes, training.target), name=label)
+        self.schema_, self.target_ = training.schema, training.target.to_keep(label)
         self.adaptation_: Adaptation | None = None
         if not self._has_roles:
             reference = Reference.without_roles(training)
@@ -87,9 +83,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             self.reference_ = replace(reference, moments=replace(reference.moments, n=worth))
         return training
 
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.target_.labels
+    def _target_of(self, y: Vector, sample_weight: Vector) -> Target | None:
+        """The target of a fit. None leaves it to `training_set`, which finds classes."""
+        return None
 
     @property
     def n_features_in_(self) -> int:
@@ -137,27 +133,22 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def _expanded_width(self) -> int:
         """The most columns that prediction makes of a row, if that is more than the table has."""
-        return len(self.classes_)
+        return self.target_.n_predicted
 
-    def _probabilities(self, encoded: Matrix) -> np.ndarray:
+    def _predictions(self, encoded: Matrix) -> np.ndarray:
         raise NotImplementedError
 
     def _contributions(self, encoded: Matrix, direction: Array) -> Array:
         raise NotImplementedError
 
     def _class_factors(self) -> Array | None:
-        """How far `class_weight` multiplies each class's odds."""
-        class_weight, rate = getattr(self, "class_weight", None), self.reference_.base_rate
-        if class_weight is None:
-            return None
-        shares = rate if len(rate) == len(self.classes_) else np.ones(len(self.classes_))
-        factors = class_factors(class_weight, self.classes_, shares)
-        return np.maximum(factors, LEAST_FACTOR * factors.max())
+        """How far a `class_weight` multiplies each class's odds."""
+        return None
 
     def _unweighted(self) -> Learner:
         """The fitted model without its `class_weight`, whose probabilities are then the true ones."""
         factors = self._class_factors()
-        fitted = Predictor(self._probabilities, self._contributions)
+        fitted = Predictor(self._predictions, self._contributions)
         return reweighted(fitted, None if factors is None else 1 / factors)
 
     def _calibrated(self) -> Learner:
@@ -174,55 +165,27 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         """The model as it predicts now."""
         check_is_fitted(self)
         if not self._is_corrected:
-            return Predictor(self._probabilities, self._contributions)
+            return Predictor(self._predictions, self._contributions)
         return reweighted(self._calibrated(), self._class_factors())
 
-    def predict_proba(self, X: Table) -> np.ndarray:
-        """Each row's probability of each class, in the order of `classes_`."""
-        return self._map_rows(X, self._learner().predict)
-
     def predict(self, X: Table) -> np.ndarray:
-        """Each row's most probable class."""
+        """Each row's most probable class, or its expected value of a quantity."""
         predict = self._learner().predict
         return self._map_rows(X, lambda encoded: self.target_.decode(predict(encoded)))
 
-    def explain(self, X: Table, label: Hashable = None) -> pd.DataFrame:
-        """How far each column moved each row's prediction from that of a typical row.
-
-        Parameters
-        ----------
-        X : table in memory
-        label : optional
-            The class to explain. By default it is the second of two, or each row's prediction among more.
-
-        Returns
-        -------
-        contributions : DataFrame of shape (n_rows, n_columns)
-            A row adds up, with `attrs["constant"]`, to the log odds of that class against the others, as
-            `predict_proba` gives them now. Where rows differ in their class, `attrs["constant"]` is a dict by
-            class. For a `StableClassifier`, `attrs["roles"]` has each column's role.
-        """
-        return self._explained(self._learner(), X, label)
-
     def _explained(
-        self, learner: Learner, X: Table, label: Hashable, absent_ok: bool | Array = False
-    ) -> pd.DataFrame:
-        X, width, classes = as_table(X), self.n_features_in_, self.classes_.tolist()
+        self, learner: Learner, X: Table, choice: int | None, absent_ok: bool | Array = False
+    ) -> tuple[pd.DataFrame, Explainer]:
+        """The contributions to column `choice` of the prediction, or else to each row's largest."""
+        X, width = as_table(X), self.n_features_in_
         limits.CONTRIBUTIONS.check(X.shape[0] * width, "The result")
-        if label is not None and label not in classes:
-            raise ValueError(f"label is {label!r}, but the classes are {listing(classes)}.")
-        choice = classes.index(label) if label is not None else 1 if len(classes) == 2 else None
         explainer = Explainer(learner, self.target_.loss, typical_row(self.reference_, width))
         encoded = tame(self._encode_repaired(X, absent_ok), self.schema_)
         values = np.empty(encoded.shape)
         for rows in row_slices(encoded, max(width, self._expanded_width()), PREDICTION_GROWTH):
             values[rows] = explainer(encoded[rows], choice)
-        frame = pd.DataFrame(
-            values, X.index if isinstance(X, pd.DataFrame) else None, self.schema_.index, copy=False
-        )
-        constants = {classes[k]: value for k, value in sorted(explainer.constants.items())}
-        frame.attrs["constant"] = constants if choice is None else explainer.constant(choice)
-        return frame
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(values, index, self.schema_.index, copy=False), explainer
 
     def check(self, X: Table) -> pd.DataFrame:
         """Say what happened to each column in a batch of new rows. It needs no labels.
@@ -286,25 +249,28 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def expected_scores(self, X: Table) -> dict[str, float]:
         """What the model, as it predicts now, is likely to score on the unlabelled batch `X`.
 
-        The keys are "brier", "accuracy" and, for two classes, "auc". The estimate allows for what `check`
-        finds, and a warning says when it cannot be trusted. No unlabelled batch shows a change in how the
-        label follows from its causes; `adapt(X, y)` and `stablelearn evaluate` do, from labels.
+        The keys are "brier", "accuracy" and, for two classes, "auc"; or "rmse" for a quantity. The estimate
+        allows for what `check` finds, and a warning says when it cannot be trusted. No unlabelled batch shows
+        a change in how the label follows from its causes; `adapt(X, y)` and `stablelearn evaluate` do, from
+        labels.
         """
         found = self._explain(X)
         if reasons := doubts(found):
             message = f"The expected scores may be far off: {'; '.join(reasons)}."
             warnings.warn(message, StableLearnWarning, stacklevel=2)
-        return self.target_.expected_scores(self._predictions(found), self._chances(found, adaptation(found)))
+        return self._expected_scores(found)
 
-    def _predictions(self, found: Explanation) -> Array:
+    def _expected_scores(self, found: Explanation) -> dict[str, float]:
+        raise NotImplementedError
+
+    def _batch_predictions(self, found: Explanation) -> Array:
         """The model's predictions for the rows of a batch."""
         return self._learner().predict(self._rows_of(found))
 
-    def _chances(self, found: Explanation, adapted: Adaptation) -> Array:
-        """The best estimate of those rows' true chances, given the adaptation to them."""
+    def _best_predictions(self, found: Explanation, adapted: Adaptation) -> tuple[Array, Adaptation]:
+        """The best estimate of the truth about those rows, given the adaptation to them; and its source."""
         best = self._adapted_as(estimate := best_estimate(found, adapted, self.adaptation_))
-        chances = best._calibrated().predict(best._rows_of(found))
-        return chances if estimate.update else tempered(found, chances)
+        return best._calibrated().predict(best._rows_of(found)), estimate
 
     def _rows_of(self, found: Explanation) -> Matrix:
         repairs = self.adaptation_.repairs if self.adaptation_ else ()
@@ -324,22 +290,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def _as_fitted(self) -> Fitted:
         predict = self._unweighted().predict
         return Fitted(self.schema_, self.target_, self.reference_, lambda rows, _: predict(rows))
-
-    def score(self, X: Table, y: Vector, sample_weight: Vector = None) -> float:
-        """The weighted share of rows whose class `predict` gets right."""
-        predicted = self.predict(X)
-        if is_dask(X):
-            from stablelearn._tables.partitioned import computed_vectors
-
-            predicted, y, sample_weight = computed_vectors(predicted, y, sample_weight)
-        labels, predicted = as_labels(y), to_host(predicted)
-        check_consistent_length(labels, predicted)
-        if (
-            is_numeric_dtype(labels) != is_numeric_dtype(predicted)
-            and not np.isin(labels, self.classes_).any()
-        ):
-            raise ValueError(f"y holds none of the classes {self.classes_.tolist()}.")
-        return float(np.average(labels == predicted, weights=check_weights(sample_weight, len(labels))))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._last_fitted)

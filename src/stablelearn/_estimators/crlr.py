@@ -10,12 +10,46 @@ from stablelearn._balancing.weights import check_stopping, warn_unless_converged
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number_or_auto
 from stablelearn._core.types import Table, Vector
-from stablelearn._estimators.linear import LinearClassifier, Penalty
+from stablelearn._estimators.linear import LinearClassifier, LinearModel, Penalty
 from stablelearn._learners.standardized import StandardizedModel
 from stablelearn._tables.class_weights import ClassWeight
+from stablelearn._tables.training import TrainingSet
 
 
-class CRLRClassifier(LinearClassifier):
+class BalancedModel(LinearModel):
+    """A linear model that is fitted by Algorithm 1 of the paper, with any loss."""
+
+    max_iter: int
+    tol: float
+
+    def _fit_balanced(
+        self,
+        training: TrainingSet,
+        intercept: bool,
+        of_weights: tuple[float | None, float | None, float | None],
+        keep_shares: bool,
+        l1: float | None,
+        l2: float | None,
+    ) -> None:
+        """`of_weights` has the penalties on imbalance, on the weights and on their sum. None is "auto"."""
+        model, rows = StandardizedModel.of(training, intercept), training.rows
+        parts, treated = self._treated_rows(model, rows, keep_rare=of_weights[0] is not None, tol=self.tol)
+        penalties = choose_penalties(treated, *of_weights, keep_shares)
+        solver = WeightSolver(treated, penalties)
+        regression = model.problem(rows, parts, treated.n_rows, l1, l2)
+        solution = alternate(solver, regression, self.max_iter, self.tol)
+
+        self._record(model, solution.coef)
+        self.sample_weight_ = rows.join(solver.weights())
+        self.balance_ = Balance.of(solver, self.schema_.index, self.target_.stratum_names, solution.converged)
+        self.objective_, self.n_iter_ = solution.objective, solver.n_iter
+        self.penalties_ = {"balance_penalty": penalties.balance, "weight_penalty": penalties.weight}
+        warn_unless_converged(solution.converged, self.max_iter)
+        if complaint := self.balance_.complaint("weight_penalty"):
+            warnings.warn(complaint, StableLearnWarning, stacklevel=3)
+
+
+class CRLRClassifier(BalancedModel, LinearClassifier):
     """Logistic regression, fitted together with row weights that make the columns independent.
 
     It minimises Equation 4 of the paper over weights W >= 0 and coefficients b::
@@ -123,19 +157,7 @@ class CRLRClassifier(LinearClassifier):
         check_stopping(self.max_iter, self.tol)
 
         training = self._weighted_set(X, y, sample_weight, groups)
-        model, rows = StandardizedModel.of(training, self.fit_intercept), training.rows
-        parts, treated = self._treated_rows(model, rows, keep_rare=balance is not None, tol=self.tol)
-        penalties = choose_penalties(treated, balance, weight, total, self.keep_class_shares)
-        solver = WeightSolver(treated, penalties)
-        regression = model.problem(rows, parts, treated.n_rows, l1, l2)
-        solution = alternate(solver, regression, self.max_iter, self.tol)
-
-        self._record(model, solution.coef)
-        self.sample_weight_ = rows.join(solver.weights())
-        self.balance_ = Balance.of(solver, self.schema_.index, self.classes_, solution.converged)
-        self.objective_, self.n_iter_ = solution.objective, solver.n_iter
-        self.penalties_ = {"balance_penalty": penalties.balance, "weight_penalty": penalties.weight}
-        warn_unless_converged(solution.converged, self.max_iter)
-        if complaint := self.balance_.complaint("weight_penalty"):
-            warnings.warn(complaint, StableLearnWarning, stacklevel=2)
+        self._fit_balanced(
+            training, self.fit_intercept, (balance, weight, total), self.keep_class_shares, l1, l2
+        )
         return self

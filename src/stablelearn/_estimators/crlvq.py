@@ -17,7 +17,7 @@ from stablelearn._core.blocks import Block, Rows
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number, check_number_or_auto, draw_seed
 from stablelearn._core.types import Matrix, Table, Vector
-from stablelearn._estimators.base import TableClassifier
+from stablelearn._estimators.classifier import TableClassifier
 from stablelearn._prototypes.contributions import prototype_contributions
 from stablelearn._prototypes.learner import MOST_SPARSE_AXES, PrototypeModel, Settings, begin, extend, train
 from stablelearn._tables.calendar import NO_CYCLE
@@ -253,7 +253,7 @@ class CRLVQClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableCl
         table = self.schema_.decode(self.prototypes_).set_axis(self.prototype_labels_)
         return table.iloc[:, np.unique(self.model_.design.source)]
 
-    def _probabilities(self, encoded: Matrix) -> np.ndarray:
+    def _predictions(self, encoded: Matrix) -> np.ndarray:
         return self.model_.probabilities(encoded)
 
     def _contributions(self, encoded: Matrix, direction: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the two logistic models share: columns, penalties, and coefficients in the user's units."""
+"""What the linear models share: columns, penalties, and coefficients in the user's units."""
 
 from typing import Literal
 
@@ -7,12 +7,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn._balancing.objective import TreatedRows
-from stablelearn._batches.correction import margins_of
 from stablelearn._core.arrays import beside, cast, is_dask, namespace, on_device, reciprocal, to_host
 from stablelearn._core.blocks import Parts, Rows
 from stablelearn._core.parameters import check_number_or_auto
 from stablelearn._core.types import Array, Matrix, Table, Vector
-from stablelearn._estimators.base import TableClassifier
+from stablelearn._estimators.base import TableModel
+from stablelearn._estimators.classifier import TableClassifier
 from stablelearn._learners.standardized import StandardizedModel
 from stablelearn._tables.class_weights import ClassWeight, class_factors, class_totals
 from stablelearn._tables.design import GAP, VALUE
@@ -21,20 +21,11 @@ from stablelearn._tables.training import TrainingSet
 Penalty = float | Literal["auto"]
 
 
-class LinearClassifier(TableClassifier):
-    """A logistic model of a table's design columns."""
+class LinearModel(TableModel):
+    """A linear model of a table's design columns."""
 
     _keeps_device, _last_fitted = True, "coef_"
-    class_weight: ClassWeight
-
-    def _weighted_set(self, X: Table, y: Vector, sample_weight: Vector, groups: Vector) -> TrainingSet:
-        """`_training_set`, with `class_weight` in the rows' weights."""
-        training = self._training_set(X, y, sample_weight, groups=groups)
-        if self.class_weight is None:
-            return training
-        (totals,) = training.rows.sum(class_totals, len(self.classes_))
-        factors = class_factors(self.class_weight, self.classes_, totals)
-        return training._replace(rows=training.rows.reweighted(factors))
+    intercept_: Array | float
 
     def _elastic_net(self) -> list[float | None]:
         """The checked L1 and L2 penalties; None for "auto"."""
@@ -54,10 +45,11 @@ class LinearClassifier(TableClassifier):
 
     @property
     def importances_(self) -> pd.Series:
-        """The standard deviation of each source column's contribution to the training log-odds."""
+        """The standard deviation of each source column's contribution to the training margins."""
         check_is_fitted(self)
         design = self.design_
-        coef = self.coef_ - (self.coef_.mean(axis=0) if len(self.coef_) > 1 else 0)
+        coef = np.atleast_2d(self.coef_)
+        coef = coef - (coef.mean(axis=0) if len(coef) > 1 else 0)
         is_number = design.level == VALUE
         present = 1 - np.bincount(design.source, design.center * (design.level == GAP))[design.source]
         squares = (
@@ -82,38 +74,55 @@ class LinearClassifier(TableClassifier):
 
     def _margins(self, encoded: Matrix) -> Array:
         design, xp = self.design_, namespace(encoded)
+        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
         if design.is_plain:
-            margins = cast(encoded, np.float64) @ beside(self.coef_.T, encoded)
+            margins = cast(encoded, np.float64) @ beside(coef.T, encoded)
             if not xp.any(xp.isnan(margins)):
-                return margins + beside(self.intercept_, encoded)
-        coef = self.coef_ * reciprocal(design.inverse_scale)
-        return design.margins(encoded, coef) + beside(self.intercept_ + self.coef_ @ design.center, encoded)
-
-    def _probabilities(self, encoded: Matrix) -> Array:
-        return self.target_.loss.inverse_link(self._margins(encoded).T)
+                return margins + beside(intercept, encoded)
+        standardized = coef * reciprocal(design.inverse_scale)
+        return design.margins(encoded, standardized) + beside(intercept + coef @ design.center, encoded)
 
     def _contributions(self, encoded: Matrix, direction: Array) -> Array:
-        coef = self.coef_ * reciprocal(self.design_.inverse_scale)
+        coef = np.atleast_2d(self.coef_) * reciprocal(self.design_.inverse_scale)
         return self.design_.contributions(encoded, coef, direction[:, -len(coef) :])
-
-    def _decisions(self, encoded: Matrix) -> Array:
-        if self._is_corrected:
-            scores = margins_of(to_host(self._learner().predict(encoded)))
-            return beside(scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores, encoded)
-        margins = self._margins(encoded)
-        return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def _expanded_width(self) -> int:
         design = self.design_
         return max(
-            len(self.classes_), 1 if design.is_plain or design.is_mostly_indicators else len(design.source)
+            self.target_.n_predicted,
+            1 if design.is_plain or design.is_mostly_indicators else len(design.source),
         )
-
-    def decision_function(self, X: Table) -> np.ndarray:
-        """The log-odds of `classes_[1]`; with more classes than two, each one's score before the softmax."""
-        return self._map_rows(X, self._decisions)
 
     def __getstate__(self) -> dict:
         # Weights on a cluster or a device mean nothing to another process.
         state = super().__getstate__()
         return {name: value for name, value in state.items() if not (is_dask(value) or on_device(value))}
+
+
+class LinearClassifier(LinearModel, TableClassifier):
+    """A logistic model."""
+
+    class_weight: ClassWeight
+
+    def _weighted_set(self, X: Table, y: Vector, sample_weight: Vector, groups: Vector) -> TrainingSet:
+        """`_training_set`, with `class_weight` in the rows' weights."""
+        training = self._training_set(X, y, sample_weight, groups=groups)
+        if self.class_weight is None:
+            return training
+        (totals,) = training.rows.sum(class_totals, len(self.classes_))
+        factors = class_factors(self.class_weight, self.classes_, totals)
+        return training._replace(rows=training.rows.reweighted(factors))
+
+    def _predictions(self, encoded: Matrix) -> Array:
+        return self.target_.loss.inverse_link(self._margins(encoded).T)
+
+    def _decisions(self, encoded: Matrix) -> Array:
+        if self._is_corrected:
+            scores = self.target_.loss.margins_of(to_host(self._learner().predict(encoded)))
+            return beside(scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores, encoded)
+        margins = self._margins(encoded)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    def decision_function(self, X: Table) -> np.ndarray:
+        """The log-odds of `classes_[1]`; with more classes than two, each one's score before the softmax."""
+        return self._map_rows(X, self._decisions)

@@ -10,7 +10,7 @@ from stablelearn._core.arrays import sum_columns
 from stablelearn._core.parameters import draw_seed
 from stablelearn._core.threads import fork_safe_openmp, one_blas_thread
 from stablelearn._core.types import Array, Matrix, Seed, Table, Vector
-from stablelearn._estimators.base import TableClassifier
+from stablelearn._estimators.classifier import TableClassifier
 from stablelearn._learners.long_categories import indicator_counts, telling_categories
 from stablelearn._learners.trees import Trees, shared_settings
 from stablelearn._tables.design import Design
@@ -38,7 +38,7 @@ class PlainLogistic(TableClassifier):
         self.intercept_ = fitted.intercept_ + is_long.any() * (fitted.coef_ @ design.indicator_means)
         return self
 
-    def _probabilities(self, encoded: Matrix) -> np.ndarray:
+    def _predictions(self, encoded: Matrix) -> np.ndarray:
         return self.target_.loss.inverse_link((self.design_.margins(encoded, self.coef_) + self.intercept_).T)
 
     def _contributions(self, encoded: Matrix, direction: Array) -> Array:
@@ -93,7 +93,7 @@ class PlainBoosting(TableClassifier):
             return np.zeros((encoded.shape[0], 1))
         return encoded if used.all() else encoded[:, used]
 
-    def _probabilities(self, encoded: Matrix) -> np.ndarray:
+    def _predictions(self, encoded: Matrix) -> np.ndarray:
         return self.target_.loss.inverse_link(self.booster_.margins(self._used_columns(encoded)).T)
 
     def _contributions(self, encoded: Matrix, direction: Array) -> Array:

@@ -60,12 +60,14 @@ class Breaks(NamedTuple):
         return breaks
 
 
-def resample(X: Matrix, columns: Array, shares: Array, rng: np.random.Generator) -> Matrix:
-    """`X` with each of `columns`, in its share of the rows, taken from another row."""
+def resample(X: Matrix, columns: Array, shares: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
+    """`X` with each of `columns`, in its share of the rows, taken from another row; and those rows' mask."""
+    is_resampled = np.zeros(X.shape[0], dtype=bool)
     if not columns.size:
-        return X
+        return X, is_resampled
     values = to_dense(X[:, columns])
     for position, share in enumerate(shares):
         rows = np.flatnonzero(rng.random(len(values)) < share)
         values[rows, position] = values[rng.integers(len(values), size=len(rows)), position]
-    return overwrite(X, columns, values)
+        is_resampled[rows] = True
+    return overwrite(X, columns, values), is_resampled

@@ -26,17 +26,24 @@ from stablelearn._tables.training import TrainingSet
 
 
 class StableFit(NamedTuple):
+    """`held` has labels and weights, and in place of `X` the three learners' predictions of those rows.
+
+    They were made without those rows, and have the shape (3, n_rows, n_predicted).
+    """
+
     findings: Findings
     roles: pd.DataFrame
     hedge: Hedge
+    held: Block
 
 
 class _Fitted(NamedTuple):
-    """A learner, its predictions for held-out rows, and each column's importance to it."""
+    """A learner, each column's importance to it, and held-out rows' predictions and marks of resampling."""
 
     learner: Learner
     held: Array
     importances: Array
+    is_resampled: Array
 
 
 def fit_stable(
@@ -54,13 +61,13 @@ def fit_stable(
     fit: Fitter = (
         partial(fit_blend, schema, target, seed)
         if estimator is None
-        else partial(fit_own, estimator, schema, seed)
+        else partial(fit_own, estimator, target.loss, schema, seed)
     )
     breaks = Breaks.of(found, schema.used, find_columns(schema.names, unstable))
     rng, groups = np.random.default_rng(seed), training.sample_groups(size)
     folds = make_folds(target.strata(sample.y), rng, None if groups is None else groups[at])
-    hedge = _fit_hedge(fit, sample, folds, target, schema.used, found, breaks, codes, rng)
-    return StableFit(found, role_table(found, schema), hedge)
+    hedge, held = _fit_hedge(fit, sample, folds, target, schema.used, found, breaks, codes, rng)
+    return StableFit(found, role_table(found, schema), hedge, held)
 
 
 def _fit_hedge(
@@ -73,23 +80,25 @@ def _fit_hedge(
     breaks: Breaks,
     environment: Array | None,
     rng: np.random.Generator,
-) -> Hedge:
+) -> tuple[Hedge, Block]:
     base_rate, at = target.base_rate(sample.y, sample.weight), held_rows(folds)
     # In order of relevance, so that nothing depends on the table's order.
     ranked = found.columns[np.argsort(-found.variates.relevance, kind="stable")]
 
     def learn(shares: Array, weight: Array) -> _Fitted:
         if (shares == 1).all():
-            return _Fitted(BaseRate(base_rate), np.tile(base_rate, (len(at), 1)), np.zeros(len(shares)))
+            held = np.tile(base_rate, (len(at), 1))
+            return _Fitted(BaseRate(base_rate), held, np.zeros(len(shares)), np.zeros(len(at), dtype=bool))
         read = ranked[shares[ranked] < 1]
         partly = read[shares[read] > 0]
-        rows = Block(resample(sample.X, partly, shares[partly], rng), sample.y, weight)
-        learner, held = fit(rows, np.flatnonzero(shares < 1), folds)
-        return _Fitted(learner, held, permutation_importance(learner.predict, sample.X, read[:MAX_COLUMNS]))
+        X, is_resampled = resample(sample.X, partly, shares[partly], rng)
+        learner, held = fit(Block(X, sample.y, weight), np.flatnonzero(shares < 1), folds)
+        importances = permutation_importance(learner.predict, sample.X, read[:MAX_COLUMNS])
+        return _Fitted(learner, held, importances, is_resampled[at])
 
     weight = sample.weight
     if environment is not None and found.vanishes.any():
-        weight = weight * independence_weights(sample, environment)
+        weight = weight * independence_weights(sample._replace(y=target.strata(sample.y)), environment)
     ordinary = learn(1.0 - used, sample.weight)
     hedged = learn(breaks.hedged_shares, sample.weight) if breaks.hedged_shares[used].any() else ordinary
     trusted = (
@@ -99,7 +108,12 @@ def _fit_hedge(
     )
 
     at = at[: min(len(ordinary.held), len(trusted.held))]
-    mixed = partial(mix, ordinary.held[: len(at)], trusted.held[: len(at)], base_rate)
+    predictions = np.array([each.held[: len(at)] for each in (ordinary, hedged, trusted)])
+    # The hedged learner's error on a resampled row is not that on new rows. The ordinary one's is nearer.
+    predictions[1] = np.where(hedged.is_resampled[: len(at), None], predictions[0], predictions[1])
+    held = Block(predictions, sample.y[at], sample.weight[at])
+    likelihoods = tuple(target.loss.with_noise(target.squared_error(each, held)) for each in predictions[::2])
+    mixed = partial(mix, predictions[0], predictions[2], base_rate, losses=likelihoods)
     relevance = np.bincount(found.columns, found.variates.relevance, len(used))
     mixture_weight = prior_weight(breaks, relevance, mixed, sample.weight[at])
     if environment is not None:
@@ -108,7 +122,7 @@ def _fit_hedge(
             return ((mixed(weight) - target.expand(sample.y[at])) ** 2).sum(axis=1)
 
         mixture_weight = max(mixture_weight, minimax_weight(losses, weight[at], environment[at]))
-    return Hedge(
+    hedge = Hedge(
         ordinary=ordinary.learner,
         hedged=None if hedged is ordinary else hedged.learner,
         trusted=None if trusted is hedged else trusted.learner,
@@ -117,4 +131,6 @@ def _fit_hedge(
         base_rate=base_rate,
         mixture_weight=float(mixture_weight),
         importances=np.array([each.importances for each in (ordinary, hedged, trusted)]),
+        losses=likelihoods,
     )
+    return hedge, held

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from stablelearn._core.losses import Loss
 from stablelearn._core.types import Array, Matrix
 from stablelearn._learners import Learner
 
@@ -22,7 +23,7 @@ class Hedge:
 
     `breaking` is each column's probability of being one whose link with the label can break, and `is_trusted`
     marks those that are read at a robustness of 1. `importances`, of shape (3, n_columns), is each learner's
-    permutation importance.
+    permutation importance. `losses` are those of the first and the last, at their errors on held-out rows.
     """
 
     ordinary: Learner
@@ -33,6 +34,7 @@ class Hedge:
     base_rate: Array
     mixture_weight: float
     importances: Array
+    losses: tuple[Loss, ...]
 
     def wrapped(self, wrap: Callable[[Learner], Learner]) -> Self:
         """The same mixture of `wrap(learner)`."""
@@ -60,7 +62,7 @@ class Hedge:
             first = of(HEDGED) if hedged == 1 else of(ORDINARY)
             if 0 < hedged < 1:
                 first = first + hedged * (of(HEDGED) - first)
-            return mix(first, of(TRUSTED), self.base_rate, trusted) if trusted else first
+            return mix(first, of(TRUSTED), self.base_rate, trusted, self.losses) if trusted else first
 
         return [mixed(*self._weights(level)) for level in levels]
 
@@ -71,11 +73,11 @@ class Hedge:
         return min(2 * robustness, 1), 0 if self.trusted is None else trusted
 
 
-def mix(intact: Array, trusted: Array, base_rate: Array, weight: float) -> Array:
+def mix(intact: Array, trusted: Array, base_rate: Array, weight: float, losses: tuple[Loss, ...]) -> Array:
     """The Bayes prediction if all suspect columns were set at random with the prior probability `weight`.
 
     A row whose suspects contradict its causes is likelier to be such a row. If suspects and causes are
     independent given the label, that likelihood ratio follows from the two predictions alone.
     """
-    odds = weight * ((intact + 1e-6) / (trusted + 1e-6)) @ base_rate
+    odds = weight * losses[0].independence_ratio(intact, trusted, base_rate, losses[1])
     return intact + (odds / (odds + 1 - weight))[:, None] * (trusted - intact)

@@ -88,8 +88,10 @@ def fit_blend(
         return np.vstack([_margins(design, sample.X[fold.held], own * part) for fold, own in pairs])
 
     # Trees need dozens of rows in a level, so they start from the linear effects of the long categories.
-    linear, shared, offset = held_margins(1), np.r_[is_long[design.source], is_long.any()], None
-    if is_long.any():
+    # Nor can they follow a trend past the training rows, so where one goes on they start from all effects.
+    shared = np.r_[is_long[design.source], is_long.any()] | loss.is_unbounded
+    linear, offset = held_margins(1), None
+    if shared.any():
         offset = _margins(design, sample.X, coef * shared)
         offset[at] = held_margins(shared)
     narrow = sample._replace(X=_tree_input(sample.X, tree_columns))
@@ -104,7 +106,8 @@ def fit_blend(
     scarce = wide and len(sample.y) < 10 * len(n_levels)
     coef = path.refit(ridge, coef) if scarce or is_long.any() else coef
     held = Block(None, sample.y[at], sample.weight[at])
-    share, scale = _calibrate(linear, trees, loss, held, 0 if scarce else USUAL_TREE_SHARE)
+    likelihood = loss.with_noise(target.squared_error(loss.inverse_link(trees.T), held))
+    share, scale = _calibrate(linear, trees, likelihood, held, 0 if scarce else USUAL_TREE_SHARE)
     coef, tree_weight = coef * scale * np.where(shared, 1, 1 - share), scale * share / len(boosters)
     blend = Blend(loss, canonical, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, tree_weight)
     return blend, loss.inverse_link(scale * (share * trees + (1 - share) * linear).T)

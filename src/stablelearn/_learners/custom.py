@@ -1,4 +1,4 @@
-"""A user's scikit-learn classifier in place of the default learner."""
+"""A user's scikit-learn estimator in place of the default learner."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from stablelearn._core.arrays import class_indicators, scale_sparse_columns
 from stablelearn._core.blocks import Block
-from stablelearn._core.losses import LogLoss, Loss
+from stablelearn._core.losses import Loss
 from stablelearn._core.types import Array, Estimator, Matrix, Table
 from stablelearn._tables.design import Design
 from stablelearn._tables.schema import Schema
@@ -46,6 +46,8 @@ class OwnEstimator:
 
     def _predict(self, Z: Matrix) -> Array:
         Z = _as_input(Z, self.names)
+        if self.loss.is_unbounded:
+            return np.reshape(self.estimator.predict(Z), (-1, 1))
         if hasattr(self.estimator, "predict_proba"):
             return self.estimator.predict_proba(Z)
         if not hasattr(self.estimator, "decision_function"):
@@ -139,9 +141,15 @@ def _requests_weights(estimator: Estimator) -> bool:
 
 
 def fit_own(
-    estimator: Estimator, schema: Schema, seed: int, sample: Block, columns: Array, folds: list[Fold]
+    estimator: Estimator,
+    loss: Loss,
+    schema: Schema,
+    seed: int,
+    sample: Block,
+    columns: Array,
+    folds: list[Fold],
 ) -> tuple[OwnEstimator, Array]:
-    """The estimator fitted to all rows of some `columns`, and a copy's probabilities for the first fold."""
+    """The estimator fitted to all rows of some `columns`, and a copy's predictions for the first fold."""
     design, settings = Design.of(sample, schema), estimator.get_params()
     is_given = is_read = np.isin(design.source, columns)
     names = None
@@ -156,6 +164,6 @@ def fit_own(
 
     def fit(part: Block) -> OwnEstimator:
         fresh = clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
-        return OwnEstimator(design, names, LogLoss(int(sample.y.max()) + 1), _fitted(fresh, part))
+        return OwnEstimator(design, names, loss, _fitted(fresh, part))
 
     return fit(rows), fit(rows.take(folds[0].training)).predict(sample.X[folds[0].held])

@@ -10,6 +10,7 @@ from stablelearn._core.arrays import class_indicators, effective_size, reciproca
 from stablelearn._core.blocks import Block
 from stablelearn._roles.scores import Moments
 from stablelearn._roles.variates import Variates
+from stablelearn._tables.target import Target
 
 ENVIRONMENT_ROWS = 50_000
 MAX_ENVIRONMENTS, MIN_ROWS = 32, 20
@@ -42,12 +43,12 @@ class Environments(NamedTuple):
     vanishes: np.ndarray
 
     @classmethod
-    def of(cls, moments: Moments, sample: Block, codes: np.ndarray) -> "Environments":
+    def of(cls, moments: Moments, target: Target, sample: Block, codes: np.ndarray) -> "Environments":
         Z, owner = moments.scores.transform(sample.X), moments.scores.owner
-        root, n_classes = len(moments.scores.columns), len(moments.mean) - len(owner)
+        root = len(moments.scores.columns)
         member = class_indicators(codes, codes.max() + 1, np.float32)
-        features = np.hstack([Z, member.T, class_indicators(sample.y, n_classes, np.float32).T])
-        owner = np.r_[owner, np.full(len(member), root), np.full(n_classes, root + 1)]
+        features = np.hstack([Z, member.T, target.expand(sample.y, np.float32)])
+        owner = np.r_[owner, np.full(len(member), root), np.full(target.n_predicted, root + 1)]
         n = effective_size(sample.weight)
         variates = Variates.of(np.cov(features, rowvar=False, aweights=sample.weight, ddof=0), owner, n)
 
@@ -87,7 +88,7 @@ def _compare(x: np.ndarray, y: np.ndarray, member: np.ndarray) -> tuple[np.ndarr
 
 
 def independence_weights(sample: Block, codes: np.ndarray) -> np.ndarray:
-    """Factors on the weights that give every environment the same mix of the classes that it has."""
+    """Factors on the weights that give every environment the same mix of the strata `sample.y`."""
     table = np.zeros((codes.max() + 1, sample.y.max() + 1))
     np.add.at(table, (codes, sample.y), sample.weight)
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()

@@ -84,7 +84,9 @@ def examine(training: TrainingSet, moments: Moments, hints: Array, seed: int) ->
     varies, vanishes = np.zeros(n_columns), np.zeros(n_columns, dtype=bool)
     if (environment := training.sample_environment(ENVIRONMENT_ROWS)) is not None:
         sample = training.rows.sample(ENVIRONMENT_ROWS)
-        variates, varies, vanishes = Environments.of(moments, sample, environment_codes(environment))
+        variates, varies, vanishes = Environments.of(
+            moments, training.target, sample, environment_codes(environment)
+        )
     twin = variates.twin[:n_columns]
     earliness = HINT_LOG_ODDS * np.bincount(twin, hints, variates.label + 1)
     graphed = variates.ranked[~np.isin(variates.ranked, copies_of_prediction(variates, n_columns))]

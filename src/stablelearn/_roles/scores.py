@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from stablelearn._core.arrays import reciprocal, to_dense
+from stablelearn._core.arrays import class_indicators, reciprocal, to_dense
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._tables.design import GAP, VALUE, Design
 from stablelearn._tables.quantiles import anonymous_order_statistics
@@ -86,7 +86,7 @@ def _follow(curves: dict[int, np.ndarray], X: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Moments:
-    """Mean and covariance of the scores, followed by one indicator per class, over `n` effective rows."""
+    """Mean and covariance of the scores, followed by the expanded label, over `n` effective rows."""
 
     scores: Scores
     mean: np.ndarray
@@ -102,7 +102,7 @@ class Moments:
 
 def _products(block: Block, scores: Scores, target: Target) -> tuple:
     root = np.sqrt(block.weight).astype(np.float32)[:, None]
-    Z = np.hstack([scores.transform(block.X), target.expand(block.y, bool)])
+    Z = np.hstack([scores.transform(block.X), target.expand(block.y, np.float32)])
     Z *= root
     return (
         block.weight.sum(),
@@ -113,12 +113,12 @@ def _products(block: Block, scores: Scores, target: Target) -> tuple:
 
 
 def _class_sums(block: Block, design: Design, target: Target) -> tuple:
-    member = (target.expand(block.y) * block.weight[:, None]).astype(np.float32)
+    member = (class_indicators(target.strata(block.y), target.n_strata) * block.weight).T.astype(np.float32)
     return member.sum(axis=0, dtype=float), (design.transform(block.X).T @ member).astype(float)
 
 
 def _strongest(rows: Rows, schema: Schema, target: Target) -> np.ndarray:
-    """The MAX_SEARCHED columns whose means differ most between classes."""
+    """The MAX_SEARCHED columns whose means differ most between the label's strata."""
     design = Design.fit(rows.overview(), schema.n_levels, schema.used, MAX_INDICATORS)
     sizes, sums = rows.sum(_class_sums, design, target)
     between = (sums**2 * reciprocal(sizes)).sum(axis=1) - sums.sum(axis=1) ** 2 / sizes.sum()

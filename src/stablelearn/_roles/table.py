@@ -8,6 +8,7 @@ from stablelearn._core.types import Array, ColumnNames, Seed, Table, Vector
 from stablelearn._roles.findings import MIN_ROWS, Findings, investigate
 from stablelearn._roles.scores import MAX_SEARCHED
 from stablelearn._tables.names import split_environment
+from stablelearn._tables.quantity import quantity_if_any
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.training import training_set
 
@@ -36,7 +37,7 @@ def discover_roles(
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         A raw table, in memory or on Dask.
     y : array-like of shape (n_rows,)
-        Its labels.
+        Its labels: classes, or a quantity. Up to 20 distinct whole numbers count as classes.
     sample_weight : array-like of shape (n_rows,), optional
         The rows' weights. Only their ratios count.
     environment : array-like of shape (n_rows,) or column name, optional
@@ -65,7 +66,8 @@ def discover_roles(
     ['Genetics', 'Smoking']
     """
     X, environment = split_environment(X, environment)
-    training = training_set(X, y, sample_weight, environment).distinct()
+    target = quantity_if_any(y, sample_weight)
+    training = training_set(X, y, sample_weight, environment, target=target).distinct()
     return role_table(investigate(training, stable, unstable, draw_seed(random_state)), training.schema)
 
 

@@ -47,8 +47,8 @@ def plausible_bounds(X: Matrix, is_date: Array) -> Array:
     )
     for j in np.flatnonzero((high - low > WILD_RANGES * np.maximum(middle_range, least_range)) | is_tied):
         values, counts = np.unique(X[~np.isnan(X[:, j]), j].astype(float), return_counts=True)
-        low[j] = -_highest_tame(-values[::-1], counts[::-1], least_range[j])
-        high[j] = _highest_tame(values, counts, least_range[j])
+        low[j] = -highest_tame(-values[::-1], counts[::-1], least_range[j])
+        high[j] = highest_tame(values, counts, least_range[j])
     width = np.maximum(high - low, least_range)
     width = np.where(width > 0, width, np.maximum(abs(high), 1))
     # Rounded outwards, because exact bounds would give away the least and the greatest row.
@@ -58,11 +58,11 @@ def plausible_bounds(X: Matrix, is_date: Array) -> Array:
     return np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
 
 
-def _highest_tame(values: Array, counts: Array, least_range: float) -> float:
+def highest_tame(values: Array, counts: Array, least_range: float, wild_ranges: float = WILD_RANGES) -> float:
     """The last of some sorted, distinct values before a long jump to a few stragglers or codes."""
     n_above, rows_above = np.arange(len(values))[:0:-1], counts.sum() - counts.cumsum()[:-1]
     are_few = n_above <= max(2, MOST_WILD * len(values))
-    ranges = np.where(rows_above <= max(1, MOST_WILD * counts.sum()), WILD_RANGES, CODE_RANGES)
+    ranges = np.where(rows_above <= max(1, MOST_WILD * counts.sum()), wild_ranges, CODE_RANGES)
     # The range starts above any stragglers at the other end, if enough values are left to have one.
     start = min(np.searchsorted(counts.cumsum(), max(1, MOST_WILD * counts.sum()), "right"), len(values) // 4)
     span = np.maximum(values[:-1] - values[start], least_range)

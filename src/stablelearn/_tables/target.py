@@ -4,9 +4,9 @@ Code that takes a `Target` never asks which kind it is.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from stablelearn._core import limits
 from stablelearn._core.arrays import beside, class_indicators, namespace, on_device, to_host
 from stablelearn._core.blocks import Block
 from stablelearn._core.losses import LogLoss, Loss
+from stablelearn._core.output import listing, percent
 from stablelearn._core.types import Array, DType, Vector
 
 # Up to the first count, numbers are classes if they repeat. Past the second, they need to look like codes.
@@ -29,6 +30,9 @@ class Target(ABC):
 
     A prediction is the expected value of `expand(y)`, so it has the shape (n_rows, n_predicted).
     """
+
+    # What `check` calls the label's distribution.
+    mix_name: ClassVar[str]
 
     @property
     @abstractmethod
@@ -62,9 +66,36 @@ class Target(ABC):
     def row_scores(self, predictions: Array, y: Array) -> dict[str, Array]:
         """By name, each row's part of a score whose mean is lower for a better model. The first is proper."""
 
+    @property
+    @abstractmethod
+    def n_predicted(self) -> int: ...
+
+    @abstractmethod
+    def possible_rate(self, rate: Array, base_rate: Array) -> tuple[Array, float]:
+        """The nearest mean of `expand(y)` that a batch could have, and how far that is from `base_rate`.
+
+        The distance is in log odds, or their like.
+        """
+
+    @abstractmethod
+    def variance_at(self, rate: Array) -> float:
+        """The total variance of `expand(y)`, if that is its mean."""
+
+    @abstractmethod
+    def describe_rates(self, rate: Array, base_rate: Array) -> tuple[str, str]:
+        """A new mean of `expand(y)` and the old one, in the user's terms."""
+
     def base_rate(self, y: Array, weight: Array) -> Array:
         """The best constant prediction, of shape (n_predicted,)."""
         return weight @ self.expand(y) / weight.sum()
+
+    @abstractmethod
+    def to_keep(self, name: str | None) -> Self:
+        """The target as a fitted model keeps it, with the `name` of the labels' column."""
+
+    def squared_error(self, predictions: Array, rows: Block) -> float:
+        """The weighted mean squared distance of predictions from the perfect ones."""
+        return float(np.average(((predictions - self.expand(rows.y)) ** 2).sum(axis=1), weights=rows.weight))
 
     def learnable_rows(self, sample: Block) -> tuple[Block, Array]:
         """The rows that a learner can be fitted on, and their positions in `sample`."""
@@ -81,6 +112,7 @@ class Classes(Target):
 
     labels: Array
     name: str | None = None
+    mix_name = "class mix"
 
     @classmethod
     def of(cls, labels: Array, counts: Array | None = None, declared: bool = False) -> Self:
@@ -97,8 +129,12 @@ class Classes(Target):
                 f"The target has one class only, {found.tolist()}; a classifier needs two or more."
             )
         limits.CLASSES.check(len(found), "The target")
-        if not declared and all(isinstance(label, Real) for label in found.tolist()):
-            _refuse_a_quantity(found.astype(float), np.bincount(codes, counts))
+        if not declared and looks_like_a_quantity(found, np.bincount(codes, counts)):
+            raise ValueError(
+                f"Unknown label type: the target is continuous, a quantity from {float(found[0]):,g} to "
+                f"{float(found[-1]):,g}, and a classifier needs classes. Use StableRegressor or, if these "
+                "are codes, pass them as text or as a category, or name the target in --category."
+            )
         return cls(found)
 
     @property
@@ -108,6 +144,10 @@ class Classes(Target):
     @property
     def stratum_names(self) -> Array:
         return self.labels
+
+    @property
+    def n_predicted(self) -> int:
+        return len(self.labels)
 
     def encode(self, labels: Array) -> Array:
         # Gaps turn booleans into floats or objects, which pandas would not match.
@@ -151,6 +191,23 @@ class Classes(Target):
             scores["auc"] = float(in_order / pairs) if pairs > 0 and len(chances) > 1 else np.nan
         return scores
 
+    def possible_rate(self, rate: Array, base_rate: Array) -> tuple[Array, float]:
+        possible, is_seen = np.maximum(rate, 0.02 * base_rate), base_rate > 0
+        possible /= possible.sum()
+        return possible, np.ptp(np.log(possible[is_seen] / base_rate[is_seen])) / np.sqrt(len(rate) - 1)
+
+    def to_keep(self, name: str | None) -> Self:
+        return replace(self, name=name)
+
+    def variance_at(self, rate: Array) -> float:
+        return float(1 - rate @ rate)
+
+    def describe_rates(self, rate: Array, base_rate: Array) -> tuple[str, str]:
+        labels = self.labels.tolist()
+        shown = [1] if len(rate) == 2 else np.argsort(-np.abs(rate - base_rate))[:3]
+        new = listing((f"{percent(rate[k])} {listing([labels[k]])}" for k in shown), quoted=False)
+        return new, listing((percent(base_rate[k]) for k in shown), quoted=False)
+
     def base_rate(self, y: Array, weight: Array) -> Array:
         return np.bincount(y, weight, len(self.labels)) / weight.sum()
 
@@ -175,8 +232,14 @@ def _as_numbers(labels: Array) -> Array:
     return np.asarray(pd.to_numeric(labels, errors="coerce"), dtype=float)
 
 
-def _refuse_a_quantity(values: Array, counts: Array) -> None:
-    """Classes each have rows to learn from. Hundreds of them are numbered in turn, and have like sizes."""
+def looks_like_a_quantity(distinct: Array, counts: Array) -> bool:
+    """Whether sorted, distinct labels with these counts of rows are measurements.
+
+    Classes each have rows to learn from. Hundreds of them are numbered in turn, and have like sizes.
+    """
+    if distinct.dtype.kind not in "iuf" and not all(isinstance(label, Real) for label in distinct.tolist()):
+        return False
+    values = distinct.astype(float)
     is_whole, is_thin = not (values % 1).any(), counts < _THIN_CLASS
     if len(values) <= FEW_CLASSES:
         are_classes = is_whole or is_thin.mean() < 0.5
@@ -185,12 +248,7 @@ def _refuse_a_quantity(values: Array, counts: Array) -> None:
     else:
         is_run = is_whole and values[0] in (0, 1) and np.ptp(values) == len(values) - 1
         are_classes = is_run and not is_thin.any() and counts.max() <= 10 * counts.min()
-    if not (are_classes and np.isfinite(values).all()):
-        raise ValueError(
-            f"Unknown label type: the target is continuous, a quantity from {values[0]:,g} to "
-            f"{values[-1]:,g}, and a classifier needs classes. Cut it into bands first. If these are codes, "
-            "pass them as text or as a category, or name the target in --category."
-        )
+    return not (are_classes and np.isfinite(values).all())
 
 
 def is_categorical(y: Vector) -> bool:
@@ -205,7 +263,7 @@ def as_vector(values: Vector) -> Array:
 def as_labels(y: Vector, first_row: int = 0) -> Array:
     """The labels as a vector with none missing. `first_row` places them in a longer one."""
     if y is None:
-        raise ValueError("A classifier requires y to be passed, but the target y is None.")
+        raise ValueError("This model requires y to be passed, but the target y is None.")
     if isinstance(y, str):
         raise ValueError(f"y takes a label for each row: pass X[{y!r}], and drop that column from X.")
     y = column_or_1d(as_vector(y) if isinstance(y, pd.Series | ExtensionArray) else to_host(y), warn=True)

@@ -12,17 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 from stablelearn._core.output import replacing
 from stablelearn._core.types import Estimator
 from stablelearn._core.version import __version__
-from stablelearn._estimators.base import TableClassifier
+from stablelearn._estimators.base import TableModel
 from stablelearn._files.model import format1
 from stablelearn._files.model.fields import Malformed, one_of
-from stablelearn._files.model.parts.estimators import TABLE_MODELS
+from stablelearn._files.model.parts.estimators import REGRESSORS, TABLE_MODELS
 from stablelearn._files.model.parts.vision import IMAGE_MODELS
 from stablelearn._files.model.values import UnknownType, decode, encode
 
 FORMAT = "stablelearn model"
 FORMAT_VERSION = 2
 MAX_BYTES = 2**30
-MODEL = one_of(*TABLE_MODELS, *IMAGE_MODELS)
+MODEL = one_of(*TABLE_MODELS, *REGRESSORS, *IMAGE_MODELS)
 _INDEX = "model.json"
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
@@ -129,10 +129,10 @@ def _read(archive: zipfile.ZipFile, path: object) -> Estimator:
     read = format1.read if index["version"] == 1 else decode
     model = MODEL.restore(read(index["model"], take), {})
     check_is_fitted(model)
-    if isinstance(classifier := getattr(model, "classifier_", model), TableClassifier):
+    if isinstance(classifier := getattr(model, "classifier_", model), TableModel):
         # Each part has been checked alone. One prediction shows that they fit together.
         gaps = np.full((1, classifier.n_features_in_), np.nan)
-        classifier._learner().predict(gaps).reshape(1, len(classifier.classes_))
+        classifier._learner().predict(gaps).reshape(1, classifier.target_.n_predicted)
     return model
 
 

@@ -160,6 +160,8 @@ def _hedge(old: Fields) -> Record:
     learners = {"ordinary": old["ordinary"], "hedged": None, "trusted": old["trusted"]}
     columns = {"break_probability": old["loose"], "is_trusted": old["loose"] < 1}
     mixing = {"base_rate": old["class_shares"], "mixture_weight": old["lean"]}
+    n_classes = len(old["class_shares"])
+    mixing["losses"] = (Record("log_loss", {"outputs": 1 if n_classes == 2 else n_classes}),) * 2
     return Record("hedge", learners | columns | mixing | {"importances": old["sway"][[0, 0, 1]]})
 
 

@@ -15,6 +15,7 @@ from stablelearn._files.model.fields import (
     optional,
     sequence,
 )
+from stablelearn._files.model.parts.learners import LOSS
 from stablelearn._files.model.parts.roles import MOMENTS, SCORES
 
 MARGINAL = Part(
@@ -66,6 +67,7 @@ CORRECTION = Part(
     "correction",
     "_batches.correction:Correction",
     {
+        "loss": Field("loss", LOSS),
         "features": Field("scores", one_of(SCORES)),
         "filled": Field("filled", integers("filled")),
         "fill_coefficients": Field("fill_coef", floats("features", "filled")),

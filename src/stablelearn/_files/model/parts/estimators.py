@@ -16,11 +16,11 @@ from stablelearn._files.model.fields import (
 )
 from stablelearn._files.model.parts.balancing import BALANCE
 from stablelearn._files.model.parts.batches import ADAPTATION, REFERENCE
-from stablelearn._files.model.parts.hedge import HEDGE
+from stablelearn._files.model.parts.hedge import HEDGE, INTERVALS
 from stablelearn._files.model.parts.learners import TREES
 from stablelearn._files.model.parts.prototypes import PROTOTYPE_MODEL
 from stablelearn._files.model.parts.roles import ROLE_TABLE
-from stablelearn._files.model.parts.tables import CLASSES, DESIGN, SCHEMA
+from stablelearn._files.model.parts.tables import CLASSES, DESIGN, QUANTITY, SCHEMA
 
 
 def _settings(*names: str) -> dict[str, Field]:
@@ -112,4 +112,24 @@ BOOSTING = Part(
 ADAPTING = Part(
     "adapting_classifier", "_estimators.adapting:AdaptingClassifier", STABLE.fields, STABLE.fitted
 )
+_QUANTITY = {"target": Field("target_", one_of(QUANTITY))}
+STABLE_REGRESSOR = Part(
+    "stable_regressor",
+    "_estimators.stable_regressor:StableRegressor",
+    {name: field for name, field in STABLE.fields.items() if name != "class_weight"},
+    fitted=STABLE.fitted | _QUANTITY | {"errors": Field("errors_", INTERVALS)},
+)
+BALANCED = Part(
+    "balanced_regressor",
+    "_estimators.balanced:BalancedRegressor",
+    _settings("balance_penalty", "weight_penalty", "l2_penalty", "l1_penalty", "max_iter", "tol"),
+    fitted=CRLR.fitted
+    | _QUANTITY
+    | {
+        "coefficients": Field("coef_", floats("features")),
+        "intercept": Field("intercept_", NUMBER),
+        "noise": Field("noise_", NUMBER),
+    },
+)
+REGRESSORS = STABLE_REGRESSOR, BALANCED
 TABLE_MODELS = STABLE, ADAPTING, CRLR, TWO_STEP, CRLVQ, LOGISTIC, BOOSTING

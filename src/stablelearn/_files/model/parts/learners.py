@@ -10,6 +10,14 @@ LOG_LOSS = Part(
         "outputs": Field("n_outputs", WHOLE),
     },
 )
+SQUARED_LOSS = Part(
+    "squared_loss",
+    "_core.losses:SquaredLoss",
+    {
+        "noise": Field("noise", NUMBER),
+    },
+)
+LOSS = one_of(LOG_LOSS, SQUARED_LOSS)
 TREES = Part(
     "trees",
     "_learners.trees:Trees",
@@ -28,7 +36,7 @@ BLEND = Part(
     "blend",
     "_learners.blend:Blend",
     {
-        "loss": Field("loss", one_of(LOG_LOSS)),
+        "loss": Field("loss", LOSS),
         "inputs": Field("canonical", one_of(DESIGN)),
         "linear_design": Field("design", one_of(DESIGN)),
         "coefficients": Field("coef", floats("outputs", "features")),

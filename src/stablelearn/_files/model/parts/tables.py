@@ -59,6 +59,16 @@ CLASSES = Part(
         "name": Field("name", optional(TEXT)),
     },
 )
+QUANTITY = Part(
+    "quantity",
+    "_tables.quantity:Quantity",
+    {
+        "mean": Field("center", NUMBER),
+        "deviation": Field("scale", NUMBER),
+        "strata": Field("cuts", floats("cuts")),
+        "name": Field("name", optional(TEXT)),
+    },
+)
 DESIGN = Part(
     "design",
     "_tables.design:Design",
