@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.base import clone
 from sklearn.utils import check_consistent_length
 
-from stablelearn._audit.scoring import Bootstrap, interval
+from stablelearn._audit.scoring import INTERVAL, Bootstrap, interval
+from stablelearn._core.arrays import effective_size
 from stablelearn._core.output import plain_data, printable, replacing, wrapped
 from stablelearn._core.parameters import draw_seed
 from stablelearn._core.progress import track
@@ -136,17 +138,16 @@ def audit_images(
     if left_out := list(trial.contexts_to_leave_out()):
         tests[NEW_CONTEXT] = trial.outcomes(left_out, "Leaving out each context"), alike * np.any(left_out, 0)
 
-    bootstrap = Bootstrap.of(np.arange(len(pair)), seed)
-    resampled = {test: bootstrap.means(*scored) for test, scored in tests.items()}
     figures = {
-        (test, name): [np.average(right, weights=weight), *interval(draws)]
+        (test, name): _accuracy(right, weight)
         for test, (outcomes, weight) in tests.items()
-        for name, right, draws in zip(ROBUSTNESS, outcomes, resampled[test].T, strict=True)
+        for name, right in zip(ROBUSTNESS, outcomes, strict=True)
     }
     scores = pd.DataFrame(figures, ["accuracy", "low", "high"]).T.rename_axis(["test", "model"])
     by_pair = rows.assign(**dict(zip(ROBUSTNESS, is_right, strict=True))).groupby(list(rows))
     pairs = by_pair.size().to_frame("images").join(by_pair.mean()).sort_values(ORDINARY, kind="stable")
-    gains = {test: interval(draws[:, 1] - draws[:, 0]) for test, draws in resampled.items()}
+    bootstrap = Bootstrap.of(np.arange(len(pair)), seed)
+    gains = {test: interval(np.diff(bootstrap.means(*scored)).ravel()) for test, scored in tests.items()}
     return ImageAudit(*_verdict(scores["accuracy"], gains, balanced), scores, pairs, extractor.description)
 
 
@@ -174,6 +175,13 @@ class _Trial:
                 is_held = self.contexts == name
                 if np.bincount(self.y, ~is_held).min() >= FOLDS:
                     yield is_held
+
+
+def _accuracy(is_right: Array, weight: Array) -> list[float]:
+    """With Jeffreys' interval, since a bootstrap of a few images that are all right would show no doubt."""
+    accuracy, size = float(np.average(is_right, weights=weight)), effective_size(weight)
+    low, high = stats.beta.ppf(INTERVAL, size * accuracy + 0.5, size * (1 - accuracy) + 0.5)
+    return [accuracy, min(low, accuracy), max(high, accuracy)]
 
 
 def _verdict(accuracy: pd.Series, gains: dict[str, Array], balanced: str) -> tuple[str, str]:

@@ -22,8 +22,8 @@ FALSE_ALARMS = 0.01
 KEPT_MIX = 0.1
 # Smaller changes are within the estimate's bias, however many images there are.
 LEAST_MOVE = 0.05
-# Rare pairs of known classes and contexts make up to about a third of a batch unfamiliar.
-MATTERS = 0.4
+# A named limit: known classes in contexts that were rare for them can make a large minority unfamiliar.
+MATTERS = 0.5
 EM_STEPS, NAMED = 100, 3
 
 INTACT, MOVED, UNFAMILIAR = "intact", "moved", "unfamiliar"
