@@ -82,6 +82,12 @@ def test_without_contexts_it_gains_under_bias_and_costs_little_otherwise():
     assert gains[0] > 0.1 and gains[1] > -0.01
 
 
+def test_a_class_with_a_context_of_its_own_is_still_learned():
+    (X, y, context), (new, truth, _) = embed(EVEN, 900, seed=0), embed(EVEN, 3000, seed=1)
+    named = ContextClassifier().fit(X, y, environment=np.where(y == "fox", "den", context))
+    assert named.score(new, truth) > ContextClassifier(robustness=0).fit(X, y).score(new, truth) - 0.02
+
+
 def test_rows_without_weight_and_the_columns_unit_change_nothing():
     X, y, context = embed(BIASED, 45, seed=0)
     expected = ContextClassifier().fit(X[5:], y[5:], environment=context[5:]).predict_proba(X)

@@ -3,7 +3,7 @@
 Given the contexts, each row's margins are offset in training by log P(class | context), and not afterwards.
 The model then learns only what the context does not already say. This is logit adjustment (Menon et al.
 2021), by context. Unlike reweighting, it lets the common pairs of class and context count in full. A penalty
-undoes part of that correction, so it is averaged with a second model, in which every pair weighs alike.
+undoes part of that correction, so it is averaged with a second model, in which the pairs are weighted alike.
 
 Without them, clusters of rows stand in for contexts. A cluster may as well be a class, which an offset would
 erase, so there each pair of class and cluster is only weighted alike.
@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize_scalar
+from scipy.sparse.csgraph import connected_components
 from scipy.special import log_softmax, softmax
 
 from stablelearn._core.arrays import effective_size, reciprocal
@@ -64,22 +66,39 @@ def fit_across_contexts(
     weight = weight / weight.mean()
     centre, axes = principal_axes(X)
     Z = np.c_[(X - centre) @ axes, np.ones(len(X), X.dtype)]
-    no_offsets = np.zeros((y.max() + 1, len(y)), Z.dtype)
     if contexts is None:
         judged = weight * _cluster_weights(Z[:, :-1], y, weight, seed) ** strength if strength else weight
-        solution, margins = _averaged(_Problem(Z, y, judged, no_offsets), PENALTIES, folds, judged)
+        problem = _Problem(Z, y, judged, np.zeros((y.max() + 1, len(y)), Z.dtype))
+        solution, margins = _averaged(problem, PENALTIES, folds, judged)
     else:
         counts = pair_counts(y, contexts, weight)
-        judged = weight * counts[y, contexts] ** -strength
-        offsets = (strength * log_softmax(np.log(counts.clip(UNSEEN)), axis=0)).astype(Z.dtype)[:, contexts]
-        solution, margins = _averaged(_Problem(Z, y, weight, offsets), PENALTIES, folds, judged)
+        judged = weight * (counts[y, contexts] * np.count_nonzero(counts, axis=1)[y]) ** -strength
+        log_shares, is_compared = _log_shares(counts)
+        offsets = (strength * log_shares).astype(Z.dtype)
+        solution, margins = _averaged(_Problem(Z, y, weight, offsets[:, contexts]), PENALTIES, folds, judged)
         if strength:
-            second, its_margins = _averaged(_Problem(Z, y, judged, no_offsets), PENALTIES[:1], folds, judged)
+            # No weight can make up for a pair without rows, so it keeps its offset.
+            reweighted = _Problem(Z, y, judged, (offsets * (is_compared & (counts == 0)))[:, contexts])
+            second, its_margins = _averaged(reweighted, PENALTIES[:1], folds, judged)
             solution, margins = solution + strength * second, margins + strength * its_margins
     held = held_rows(folds)
     solution = solution * _temperature(margins, y[held], judged[held])[0]
     coef = solution[:, :-1] @ axes.T
     return LinearScores(coef, solution[:, -1] - coef @ centre)
+
+
+def _log_shares(counts: Array) -> tuple[Array, Array]:
+    """log P(class | context), and whether the context bears on the class; both (n_classes, n_contexts).
+
+    Classes that no chain of shared contexts links are told apart by their contexts alone. An offset would
+    leave nothing to learn that from, so between them the classes' overall shares stand.
+    """
+    is_seen = sparse.csr_array(counts > 0)
+    _, component = connected_components(sparse.block_array([[None, is_seen], [is_seen.T, None]]))
+    is_compared = component[: len(counts), None] == component[len(counts) :]
+    within, overall = counts.clip(UNSEEN) * is_compared, counts.sum(axis=1).clip(UNSEEN) / counts.sum()
+    shares = np.where(is_compared, within / within.sum(axis=0) * (overall @ is_compared), overall[:, None])
+    return np.log(shares), is_compared
 
 
 def _averaged(
