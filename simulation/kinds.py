@@ -203,7 +203,7 @@ def _discrete(world: Builder) -> None:
 
 
 def _independent(world: Builder) -> None:
-    """Causes and noise that are unrelated, or nearly, until rows are selected."""
+    """Causes and noise that are unrelated, or nearly, with plain effects or with selected rows."""
     rng, on_label = world.rng, world.happens(0.55)
     world.discrete = rng.choice([0, 0.5, 1]) if on_label else rng.choice([0, 0, 0.3])
     overlap, width = rng.choice([0, 0, 0.1, 0.3]), int(world.log_uniform(5, 70))
@@ -211,7 +211,10 @@ def _independent(world: Builder) -> None:
         world.add(world.shown[-1:] if overlap else [], overlap)
     causes = world.some(world.shown, min(max(width * rng.uniform(0.15, 0.6), 2), 20))
     world.add_label(causes, 1 - world.log_uniform(0.02, 0.6))
-    if world.happens(0.8):
+    if on_label and world.happens(0.45):
+        for _ in range(rng.integers(1, 5)):
+            world.add_effect([], rng.uniform(0.1, 0.7))
+    elif world.happens(0.8):
         world.select(on_label, rng.integers(1, 6) if on_label else rng.choice([1, 1, 2]))
     else:
         world.add_stand_ins(rng.integers(5))

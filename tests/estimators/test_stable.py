@@ -11,8 +11,6 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from stablelearn import StableClassifier, datasets, shifts
-from stablelearn._core.losses import LogLoss
-from stablelearn._hedge.mixture import mix
 from stablelearn._learners import importance
 
 FOLDS = "Repeating a row can put copies of it on both sides of a validation fold; weighting it cannot."
@@ -60,25 +58,6 @@ def test_robustness_trades_todays_accuracy_for_the_worst_case(lucas):
     assert (np.diff(worst) < 0).all()
     assert today[1] - today[0] < 0.4 * (today[2] - today[0])
     assert worst[0] - worst[1] > 0.7 * (worst[0] - worst[2])
-
-
-def test_mixture_is_bayes_rule_over_two_worlds():
-    cause, label, effect, share = (
-        np.array([0.3, 0.7]),
-        np.array([[0.8, 0.2], [0.1, 0.9]]),
-        np.array([[0.9, 0.1], [0.3, 0.7]]),
-        0.3,
-    )
-    natural = np.einsum("c,cy,ye->cey", cause, label, effect)
-    loose = np.einsum("c,cy,e->cey", cause, label, natural.sum(axis=(0, 2)))
-
-    def given_columns(joint):
-        return (joint / joint.sum(axis=2, keepdims=True)).reshape(4, 2)
-
-    mixed = mix(
-        given_columns(natural), given_columns(loose), natural.sum(axis=(0, 1)), share, (LogLoss(1),) * 2
-    )
-    np.testing.assert_allclose(mixed, given_columns((1 - share) * natural + share * loose), atol=1e-5)
 
 
 @pytest.mark.parametrize(

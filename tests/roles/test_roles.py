@@ -8,6 +8,7 @@ from scipy import sparse
 from stablelearn import datasets, discover_roles
 from stablelearn._roles import graphs
 from stablelearn._roles.curves import interpolate
+from stablelearn._roles.variates import Variates
 
 
 def named(roles, role):
@@ -213,3 +214,37 @@ def test_the_curve_kernel_equals_numpys_interpolation(dtype):
     expected = np.interp(values, knots, heights)
     interpolate(values, knots, heights)
     np.testing.assert_allclose(values, expected, atol=10 * np.finfo(dtype).eps)
+
+
+def test_the_probabilities_add_up_and_a_named_role_is_the_likeliest():
+    roles = discover_roles(*mixed_table())
+    probabilities = roles[["cause", "effect", "proxy", "irrelevant"]]
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert probabilities.idxmax(axis=1).equals(roles["role"].rename(None))
+    assert probabilities.max(axis=1).equals(roles["confidence"].rename(None))
+
+
+def test_a_cause_whose_slope_differs_between_environments_is_no_effect():
+    rng = np.random.default_rng(0)
+    site, X = rng.integers(2, size=6000), rng.normal(size=(6000, 4))
+    y = np.where(site, 2, 0.4) * X[:, 0] + X[:, 1:].sum(axis=1) + rng.normal(size=6000) > 0
+    roles = discover_roles(X, y, environment=site)
+    assert roles.loc[0, ["role", "varies"]].tolist() == ["cause", True]
+
+
+def test_the_terms_of_a_selected_sum_are_not_taken_for_effects():
+    X, y, truth = datasets.make_feature_selection(1000, random_state=0)
+    assert discover_roles(X, y).loc[pd.Series(truth) == "cause", "effect"].max() < 0.15
+
+
+def test_gains_given_other_columns_equal_those_of_least_squares():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(500, 5)) @ (np.eye(5) + 0.4 * rng.normal(size=(5, 5)))
+    rows -= rows.mean(axis=0)
+
+    def left(columns):
+        return np.linalg.lstsq(rows[:, columns], rows[:, 4])[1].item()
+
+    gains, _ = Variates.of(np.cov(rows.T), np.arange(5), 500).given(np.array([0, 2]))
+    lost, gained = left([2]) - left([0, 2]), left([0, 2]) - left([0, 1, 2])
+    np.testing.assert_allclose(gains[:2], np.array([lost, gained]) / left([0, 2]), rtol=0.05)

@@ -10,8 +10,8 @@ from stablelearn._hedge.breaks import Breaks
 # Against effects, the weight is at most this times their probability, and costs at most BUDGET in Brier score
 # when nothing breaks.
 MOST_FOR_EFFECTS, BUDGET = 0.5, 0.005
-# Against artefacts it is their probability, up to this.
-MOST_FOR_ARTEFACTS = 0.6
+# Artefacts are likelier to break, and accuracy on biased rows is worth less.
+MOST_FOR_ARTEFACTS, ARTEFACT_BUDGET = 0.6, 0.03
 # An environment with fewer held-out rows than this is too noisy to judge by.
 JUDGED_ROWS = 30
 _WEIGHTS = np.linspace(0.01, 0.96, 20)
@@ -28,7 +28,8 @@ def prior_weight(
     # If the ordinary learner is calibrated, moving a prediction costs the square of the move.
     costs = [np.average(((mixed(w) - mixed(0)) ** 2).sum(axis=1), weights=row_weights) / 2 for w in _WEIGHTS]
     for_effects = min(MOST_FOR_EFFECTS * probability, np.interp(BUDGET, costs, _WEIGHTS))
-    return max(for_effects, min(artefact, MOST_FOR_ARTEFACTS), _WEIGHTS[0])
+    for_artefacts = min(artefact, MOST_FOR_ARTEFACTS, np.interp(ARTEFACT_BUDGET, costs, _WEIGHTS))
+    return max(for_effects, for_artefacts, _WEIGHTS[0])
 
 
 def minimax_weight(losses: Callable[[float], Array], row_weights: Array, environment: Array) -> float:

@@ -28,6 +28,8 @@ TEST_ROWS, ROWS_PER_LEVEL = 10_000, 100
 RARE = 0.1
 # The most that all dismissed columns may contribute together. It is about 0.003 of AUC.
 NEGLIGIBLE = 0.004
+# A column is never dismissed if it adds this part of what the others explain.
+NOTABLE = 0.02
 # The chance that one test finds a contribution where there is none.
 FALSE_ALARM = 0.001
 # These trees only have to find what matters, so they are fewer and coarser than a learner's.
@@ -173,18 +175,24 @@ def _interactions(Z: Array, residuals: Array) -> Array:
     return largest / max(chdtri(1, FALSE_ALARM / Z.shape[1]), NEGLIGIBLE * len(Z))
 
 
-def judge_contributions(candidates: Array, trees: TreeTest, residuals: Residuals) -> tuple[Array, Array]:
+def judge_contributions(
+    candidates: Array, whole: Variates, trees: TreeTest, residuals: Residuals
+) -> tuple[Array, Array]:
     """Mark the columns that surely contribute, and the marked `candidates` that add nothing even together.
 
-    A contribution is either in use by the trees or left in their residuals, so both are tested.
+    A contribution is either in use by the trees or left in their residuals, so both are tested. `whole` has
+    all the rows, and shows a link that is small only because the label is rare or hard to predict.
     """
     variates, (in_use, error) = residuals.variates, trees.singly
     twin, n = variates.twin[:-1], variates.n
-    left = variates.given(np.unique(twin[~candidates]))[0][twin]
+    kept = np.unique(twin[~candidates])
+    left, (linear, explained) = variates.given(kept)[0][twin], whole.given(kept)
     freedom = variates.widths[twin] * variates.widths[-1]
     # Shuffling makes rows unlike any that the trees saw, which always costs a little.
     contributes = in_use > np.maximum(-ndtri(FALSE_ALARM) * error, NEGLIGIBLE)
     contributes |= (n * left > chdtri(freedom, FALSE_ALARM)) | (residuals.interaction > 1)
+    is_large = linear[twin] * (1 - explained) > NOTABLE * explained
+    contributes |= is_large & (whole.n * linear[twin] > chdtri(freedom, FALSE_ALARM))
 
     # Many columns that are each too weak to be seen can matter together. The strongest go back first.
     doubted = np.flatnonzero(candidates & ~contributes)
