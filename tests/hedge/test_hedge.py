@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from stablelearn import StableClassifier, datasets, shifts
+from stablelearn._core.losses import LogLoss
 from stablelearn._hedge.mixture import mix
 from stablelearn._hedge.weight import minimax_weight
 from tests.helpers import brier
@@ -16,13 +17,15 @@ def test_mixture_is_bayes_rule_over_two_worlds():
         0.3,
     )
     natural = np.einsum("c,cy,ye->cey", cause, label, effect)
-    loose = np.einsum("c,cy,e->cey", cause, label, natural.sum(axis=(0, 2)))
+    broken = np.einsum("c,cy,e->cey", cause, label, natural.sum(axis=(0, 2)))
 
     def given_columns(joint):
         return (joint / joint.sum(axis=2, keepdims=True)).reshape(4, 2)
 
-    mixed = mix(given_columns(natural), given_columns(loose), natural.sum(axis=(0, 1)), share)
-    np.testing.assert_allclose(mixed, given_columns((1 - share) * natural + share * loose), atol=1e-5)
+    mixed = mix(
+        given_columns(natural), given_columns(broken), natural.sum(axis=(0, 1)), share, (LogLoss(1),) * 2
+    )
+    np.testing.assert_allclose(mixed, given_columns((1 - share) * natural + share * broken), atol=1e-5)
 
 
 def causes_and_effects(n, seed):

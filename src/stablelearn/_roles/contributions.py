@@ -30,6 +30,8 @@ RARE = 0.1
 NEGLIGIBLE = 0.004
 # A column is never dismissed if it adds this part of what the others explain.
 NOTABLE = 0.02
+# The typical chi-square of a cause that the tests miss. With few rows, a few such causes are not negligible.
+UNSEEN_CHI_SQUARE = 3
 # The chance that one test finds a contribution where there is none.
 FALSE_ALARM = 0.001
 # These trees only have to find what matters, so they are fewer and coarser than a learner's.
@@ -176,12 +178,13 @@ def _interactions(Z: Array, residuals: Array) -> Array:
 
 
 def judge_contributions(
-    candidates: Array, whole: Variates, trees: TreeTest, residuals: Residuals
+    candidates: Array, doubt: Array, whole: Variates, trees: TreeTest, residuals: Residuals
 ) -> tuple[Array, Array]:
     """Mark the columns that surely contribute, and the marked `candidates` that add nothing even together.
 
     A contribution is either in use by the trees or left in their residuals, so both are tested. `whole` has
-    all the rows, and shows a link that is small only because the label is rare or hard to predict.
+    all the rows, and shows a link that is small only because the label is rare or hard to predict. `doubt` is
+    each column's probability of being a direct cause or effect.
     """
     variates, (in_use, error) = residuals.variates, trees.singly
     twin, n = variates.twin[:-1], variates.n
@@ -195,9 +198,10 @@ def judge_contributions(
     contributes |= is_large & (whole.n * linear[twin] > chdtri(freedom, FALSE_ALARM))
 
     # Many columns that are each too weak to be seen can matter together. The strongest go back first.
+    unseen = doubt * UNSEEN_CHI_SQUARE * (1 - explained) / whole.n
     doubted = np.flatnonzero(candidates & ~contributes)
-    doubted = doubted[np.argsort(np.maximum(in_use, left - freedom / n)[doubted], kind="stable")]
-    while doubted.size and _together(doubted, trees, variates) > NEGLIGIBLE:
+    doubted = doubted[np.argsort((np.maximum(in_use, left - freedom / n) + unseen)[doubted], kind="stable")]
+    while doubted.size and max(_together(doubted, trees, variates), unseen[doubted].sum()) > NEGLIGIBLE:
         doubted = doubted[: -1 - len(doubted) // 8]
     return contributes, np.isin(np.arange(len(twin)), doubted)
 

@@ -119,7 +119,9 @@ def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnName
     is_minor = (places.next_to_label < DOUBT) & (places.stand_in + places.other > 0.5)
     is_seen = is_testable(schema.n_levels[moments.scores.columns], len(seen.trees.sample.y))
     candidates = is_minor & is_seen & (moments.n >= MIN_ROWS)
-    contributes, dismissed = judge_contributions(candidates, seen.variates, seen.trees, seen.residuals)
+    contributes, dismissed = judge_contributions(
+        candidates, places.next_to_label, seen.variates, seen.trees, seen.residuals
+    )
     return Findings(
         moments=moments,
         variates=seen.variates,
