@@ -17,8 +17,8 @@ def fragility(audit: AuditTables) -> str:
         return f"No column's cut costs {ordinary} more than {max(harm.max(), 0):.3f}."
     beside = "" if audit.recommended == audit.ordinary else f" For the recommended model it {_price(own)}."
     return (
-        f"Cutting {listing([column])} loose costs {ordinary} most: {harm.max():.3f}.{beside} The roles give "
-        f"{audit.roles['breaking'][column]:.0%} to its link being one that can break."
+        f"Cutting {listing([column])} loose costs {ordinary} most: {harm.max():.3f}.{beside} The chance "
+        f"that its link is one that can break is {audit.roles['breaking'][column]:.0%}."
     )
 
 
@@ -29,8 +29,8 @@ def bias_curve(audit: AuditTables) -> str:
     scores = listing([f"{curve.loc[0.5, model]:.3f} ({model})" for model in models], quoted=False)
     return (
         f"Split in two halves, {listing([column])} agrees with the label at a rate of "
-        f"{audit.training_rate:.2f} in the training rows. The roles give {audit.roles['effect'][column]:.0%} "
-        "to that link following from the label, or from how the rows were collected. If it does, new rows "
+        f"{audit.training_rate:.2f} in the training rows. The chance that this link follows from the label, "
+        f"or from how the rows were collected, is {audit.roles['effect'][column]:.0%}. If it does, new rows "
         f"may have any rate. At 0.5, which is no link, the scores are {scores}."
     )
 

@@ -134,6 +134,7 @@ def audit(
     recommended, verdict = judge(what_if, real, fragile, roles["breaking"][fragility.index])
     if is_default:
         given = {"--environment": environment, "--stable": stable, "--unstable": unstable}
+        given |= {"--weight": sample_weight, "--group": groups}
         options = [option for option, value in given.items() if value is not None]
         verdict += " " + command(recommended, what_if.scores, options)
     notes = [*dict.fromkeys(str(warning.message) for warning in caught), *data_warnings(sample, candidates)]

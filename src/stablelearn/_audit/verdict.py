@@ -42,10 +42,10 @@ def judge(
     if fragile:
         verb = "is fragile: it may lose its" if len(fragile) == 1 else "are fragile: they may lose their"
         sentences.append(f"{listing(fragile, 3)} {verb} link with the label.")
-    elif len(breaking) and not real and _protects(chosen, choice.ordinary, choice):
+    elif breaking.any() and not real and _protects(chosen, choice.ordinary, choice):
         sentences.append(
-            f"The main risk is {listing(breaking.index[:1])}: the roles give {breaking.iloc[0]:.0%} to its "
-            "link with the label being one that can break."
+            f"The main risk is {listing(breaking.index[:1])}: the chance that its link with the label is "
+            f"one that can break is {breaking.iloc[0]:.0%}."
         )
     return chosen, " ".join(sentences)
 
@@ -64,7 +64,14 @@ def _merits(chosen: str, choice: Choice, at_worst: str) -> Iterator[str]:
     if is_hedge := chosen != ordinary and not is_ordinary(choice.candidates[chosen]):
         scores += f", against {today[ordinary]:.3f} and {worst[ordinary]:.3f} for {other}"
     yield f"{scores}."
-    if is_hedge and not _protects(chosen, ordinary, choice):
+    if choice.loses_to_base_rate(chosen):
+        base_rate = choice.scores.loc[chosen, "base_rate_at_worst"]
+        nor = " No model here is safe." if all(map(choice.loses_to_base_rate, choice.candidates)) else ""
+        yield (
+            f"It is not safe in that case, where always predicting the base rate scores {base_rate:.3f}, so "
+            f"this advice is for today.{nor}"
+        )
+    elif is_hedge and not _protects(chosen, ordinary, choice):
         regret = choice.scores["regret"]
         if regret[ordinary] - regret[chosen] >= worthwhile(choice.scores):
             yield (
@@ -73,13 +80,6 @@ def _merits(chosen: str, choice: Choice, at_worst: str) -> Iterator[str]:
             )
         elif chosen == choice.reference:
             yield "These rows do not show that another model is better, so the advice stays with it."
-    if choice.loses_to_base_rate(chosen):
-        base_rate = choice.scores.loc[chosen, "base_rate_at_worst"]
-        nor = " No model here is." if all(map(choice.loses_to_base_rate, choice.candidates)) else ""
-        yield (
-            f"It is chosen for today, and is not safe in that case, where always predicting the base rate "
-            f"scores {base_rate:.3f}.{nor}"
-        )
 
 
 def _alternatives(chosen: str, choice: Choice) -> Iterator[str]:
@@ -92,10 +92,11 @@ def _alternatives(chosen: str, choice: Choice) -> Iterator[str]:
             f"{_called(fallback, choice)}, at {today[fallback]:.3f} and {worst[fallback]:.3f}."
         )
     safest = worst[list(choice.candidates)].idxmin()
+    is_outdone = any(_protects(model, chosen, choice) for model in choice.candidates)
     if _protects(safest, chosen, choice) and not choice.loses_to_base_rate(safest):
         reason = _drawback(safest, chosen, choice)
         yield f"At worst {_called(safest, choice)} does better ({worst[safest]:.3f}), but {reason}."
-    elif not _protects(safest, chosen, choice) and is_ordinary(choice.candidates[chosen]) and len(fixed) > 1:
+    elif not is_outdone and is_ordinary(choice.candidates[chosen]) and len(fixed) > 1:
         yield "No other model does clearly better at worst."
 
 
