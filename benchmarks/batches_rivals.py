@@ -41,7 +41,9 @@ class Training:
         """If boosted trees tell held-out new rows from old ones, the column that they gain most from."""
         old = self.old[: len(new)]
         X, is_new = np.vstack([old, new])[:, self.used], np.repeat([0, 1], [len(old), len(new)])
-        trees = lightgbm.LGBMClassifier(n_estimators=40, num_leaves=15, importance_type="gain", verbosity=-1)
+        trees = lightgbm.LGBMClassifier(
+            n_estimators=40, num_leaves=15, importance_type="gain", verbosity=-1, n_jobs=1
+        )
         scores = trees.fit(X[::2], is_new[::2]).predict_proba(X[1::2])[:, 1]
         test = stats.mannwhitneyu(scores[is_new[1::2] == 1], scores[is_new[1::2] == 0], alternative="greater")
         if test.pvalue < FALSE_ALARM and roc_auc_score(is_new[1::2], scores) > LEAST_AUC:
