@@ -174,6 +174,18 @@ def test_repairs_are_saved_and_apply_to_later_rows_of_any_kind(any_model, tmp_pa
         assert_allclose(loaded.decision_function(later), np.log(expected[:, 1] / expected[:, 0]), atol=1e-4)
 
 
+def test_an_adapted_model_predicts_on_dask_and_on_a_device():
+    xp, dask_array = pytest.importorskip("array_api_strict"), pytest.importorskip("dask.array")
+    (X, y), (new, _) = patients(2000, 0), patients(1000, 1)
+    X, new = (table.select_dtypes("number").to_numpy() for table in (X, new))
+    new = new * [1, 10, 1, np.nan, 1, 1]
+    model = CRLRClassifier().fit(X, y).adapt(new)
+    assert model.adaptation_.repairs and model.adaptation_.correction
+    expected = model.predict_proba(new)
+    assert_allclose(model.predict_proba(dask_array.from_array(new, (400, 6))).compute(), expected, atol=1e-6)
+    assert_allclose(np.from_dlpack(model.predict_proba(xp.asarray(new))), expected, atol=1e-6)
+
+
 def test_a_wide_sparse_table_is_repaired_and_stays_sparse():
     rng = np.random.default_rng(0)
     amounts = rng.integers(1, 30, (3000, 3)) * (rng.random((3000, 3)) < 0.4)

@@ -164,7 +164,7 @@ def _summary(found: Explanation, actions: list[str], robustness: float) -> str:
         sentences.append(
             overview + (", and predictions follow that." if found.means.rate is not None else ".")
         )
-    if 0 < robustness < 1:
+    if 0 < robustness < 1 and found.model.reference.roles.is_suspect.any():
         sentences.append("The hedge against the suspect columns stays.")
     elif robustness == 1 and not actions:
         sentences.append("Only the trusted columns are used, as robustness=1 asks.")

@@ -65,14 +65,17 @@ def repaired(encoded: Matrix, repairs: Sequence[Repair], X: Table, schema: Schem
         return encoded
     encoded = to_host(encoded)
     columns = np.unique([[repair.column, repair.source] for repair in repairs])
-    before = to_dense(encoded[:, columns])
-    after, at = before.copy(order="F"), dict(zip(columns.tolist(), range(len(columns)), strict=True))
+    after, at = to_dense(encoded[:, columns]), {j: i for i, j in enumerate(columns.tolist())}
     cells = dict(schema.columns_in(as_frame(X))) if any(repair.levels for repair in repairs) else {}
     for repair in repairs:
         own = after[:, at[repair.column]]
-        if not repair.levels:
-            own[:] = repair.undo(own if repair.source == repair.column else before[:, at[repair.source]])
-        elif repair.source in cells:
+        if not repair.levels and repair.source == repair.column:
+            own[:] = repair.undo(own)
+        elif not repair.levels and repair.source > repair.column:
+            # A swap has a repair for each of its columns, and one exchange serves both.
+            pair = [at[repair.column], at[repair.source]]
+            after[:, pair] = after[:, pair[::-1]]
+        elif repair.levels and repair.source in cells:
             found = Column(CATEGORY, tuple(repair.levels)).encode(cells[repair.source])
             own[~np.isnan(found)] = np.array([*repair.levels.values()])[found[~np.isnan(found)].astype(int)]
     # A sparse matrix has no gaps, and zero is its nearest thing.
