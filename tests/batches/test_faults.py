@@ -190,7 +190,7 @@ def test_a_wide_sparse_table_is_repaired_and_stays_sparse():
     rng = np.random.default_rng(0)
     amounts = rng.integers(1, 30, (3000, 3)) * (rng.random((3000, 3)) < 0.4)
     y = amounts.sum(axis=1) + 4 * rng.normal(size=3000) > 18
-    X = sparse.hstack([amounts, sparse.random_array((3000, 1000), density=0.01, rng=rng)], "csr")
+    X = sparse.csr_array(np.c_[amounts, rng.random((3000, 1000)) < 0.01].astype(float))
     model, factors = CRLRClassifier().fit(X[:2000], y[:2000]), np.r_[100.0, np.ones(1002)]
     assert not blamed(model.check(X[2000:]))
     faulty = X[2000:] @ sparse.diags_array(factors)
