@@ -18,7 +18,7 @@ from stablelearn._cli.options import (
 from stablelearn._cli.terminal import note, say_json
 
 if TYPE_CHECKING:
-    from stablelearn._audit import Audit
+    from stablelearn._audit.result import Audit
     from stablelearn._audit.images import ImageAudit
 
 
