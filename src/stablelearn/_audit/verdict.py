@@ -44,8 +44,8 @@ def judge(
         sentences.append(f"{listing(fragile, 3)} {verb} link with the label.")
     elif breaking.any() and not real and _protects(chosen, choice.ordinary, choice):
         sentences.append(
-            f"The main risk is {listing(breaking.index[:1])}: the chance that its link with the label is "
-            f"one that can break is {breaking.iloc[0]:.0%}."
+            f"This guards mostly against {listing(breaking.index[:1])} losing its link with the label, which "
+            f"the roles cannot rule out ({breaking.iloc[0]:.0%}). If it is a cause, name it as stable."
         )
     return chosen, " ".join(sentences)
 
