@@ -136,8 +136,9 @@ def _costs(found: Explanation, costed: dict[int, list[Finding]]) -> tuple[Array,
             # A column that moved still informs, so only its net push counts, and at no cost.
             impact[i] = total_variation(without.mean(axis=0), now.mean(axis=0))
             continue
-        gone = max(finding.gone for finding in findings)
         last = findings[-1]
+        # As a share of the rows: those that had a gap in training too have lost nothing.
+        gone = max(finding.gone for finding in findings) * (1 - found.model.reference.gaps[last.position])
         right = mended if last.repair and not last.repair.codes else without
         if last.gone:
             values = found.first.X[rows, last.position]
