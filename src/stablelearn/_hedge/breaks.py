@@ -46,8 +46,9 @@ class Breaks(NamedTuple):
         artefact = np.minimum(places.selection_effect + places.stand_in + found.vanishes, acted_on)
         hedged = (EFFECT_BREAKS * (acted_on - artefact) + ARTEFACT_BREAKS * artefact) * (acted_on > SUSPECT)
         trusted = np.interp(np.maximum(case_against * has_fallback, known), (DOUBTED, DROPPED), (0, 1))
-        # Even if a stand-in is a cause after all, the columns that it sums up can take its place.
-        trusted = np.maximum(trusted, (2 * places.stand_in * (acted_on > SUSPECT)).clip(max=1))
+        if places.stand_in.max() > SUSPECT:
+            # Stand-ins are redundant, so it costs little to doubt the table's other suspects along with them.
+            trusted = np.maximum(trusted, (2 * acted_on * (acted_on > SUSPECT)).clip(max=1))
 
         breaks = cls(*np.zeros((4, len(used))))
         for whole, searched in zip(
