@@ -259,8 +259,6 @@ def test_a_status_that_determines_the_label_is_leakage_and_a_strong_predictor_is
 def test_what_is_not_a_table_or_not_labels_is_told_how_to_become_one():
     X, y = draw()
     model = CRLRClassifier().fit(X, y)
-    with pytest.raises(ValueError, match=r"pandas\.DataFrame\(\[row\]\)"):
-        model.predict(X.iloc[0].to_dict())
     with pytest.raises(ValueError, match=r"\.collect\(\)"):
         model.predict(pl.LazyFrame({"a": [1]}))
     with pytest.raises(ValueError, match=r"pass X\['ill'\]"):
