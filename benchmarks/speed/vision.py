@@ -33,7 +33,10 @@ def _from_the_shell(n_images: int) -> Iterator[Comparison]:
         folder, model = Path(name, "images"), Path(name, "images.model")
         paths = write_pictures(pictures, folder)
         plain = seconds(partial(_plain_loop, list(map(str, paths))), 1)
-        for arguments in (("fit", folder, "--features", "words", "--output", model), ("predict", model, folder)):
+        for arguments in (
+            ("fit", folder, "--features", "words", "--output", model),
+            ("predict", model, folder),
+        ):
             ours = seconds(partial(command, *arguments), 1)
             job = f"`{arguments[0]}` from a shell, {n_images:,} PNGs of 128 x 128"
             yield Comparison(job, ours, "OpenCV loop on one core", plain)
