@@ -19,6 +19,7 @@ from stablelearn._core.rearrange import borrow, fill, take_columns, take_rows
 from stablelearn._core.types import Cell, ColumnNames, Seed, Table, Vector
 from stablelearn._tables.inputs import as_table
 from stablelearn._tables.names import column_names, find_column, find_columns
+from stablelearn._tables.quantity import quantity_if_any
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.target import encode_classes
 
@@ -67,7 +68,7 @@ def select_on_label(
     Parameters
     ----------
     X, y
-        The table and its labels.
+        The table and its labels. A quantity counts as two classes, its lower and its upper half.
     columns : name or list of names
         With several columns, their chances multiply.
     rate : float
@@ -84,7 +85,7 @@ def select_on_label(
         The rows kept, in their order.
     """
     X = as_table(X)
-    codes = encode_classes(y)[1]
+    codes = encode_classes(y)[1] if quantity_if_any(y) is None else upper_half(y).astype(int)
     check_consistent_length(X, codes)
     chance = np.ones(len(codes))
     for position in find_columns(column_names(X), columns).tolist():

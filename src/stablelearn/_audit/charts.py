@@ -40,12 +40,12 @@ class Chart(NamedTuple):
     is_marked: Sequence[bool] = ()
 
 
-def expected_briers(briers: Array, is_broken: list[bool]) -> Chart:
-    """`briers`, of shape (n_periods, 2), has the scores as the model stands and after adapting."""
-    _, top, ticks = _axis(0, briers.max())
+def expected_scores(scores: Array, is_broken: list[bool]) -> Chart:
+    """`scores`, of shape (n_periods, 2), has the scores as the model stands and after adapting."""
+    _, top, ticks = _axis(0, scores.max())
     periods = [
         [Span(0, score / top, RED if broken else SKY), Span(after / top, after / top, INK)]
-        for (score, after), broken in zip(briers, is_broken, strict=True)
+        for (score, after), broken in zip(scores, is_broken, strict=True)
     ]
     key = {SKY: "as it stands", RED: "with a fault that matters", INK: "after adapting"}
     return Chart([], periods, ticks, key)
@@ -58,6 +58,13 @@ def class_mix(classes: list[Hashable], training: Array | None, periods: Array) -
     names = [str(classes[k]) for k in shown]
     chart = _stacked(names, np.vstack([usual, periods])[:, shown], np.zeros(len(periods) + 1))
     return chart._replace(training=[]) if training is None else chart
+
+
+def label_means(means: Array) -> Chart:
+    """A quantity's mean in training, and then in each period."""
+    bottom, top, ticks = _axis(means.min(), means.max())
+    training, *periods = ([Span(height, height, BLUE)] for height in (means - bottom) / (top - bottom))
+    return Chart(training, periods, ticks, {BLUE: "mean"})
 
 
 def distribution(

@@ -1,7 +1,7 @@
 """Score one model's predictions of labelled rows, with intervals, and find the threshold that costs least."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ from scipy.special import ndtri
 
 from stablelearn._audit.scoring import INTERVAL, Bootstrap, calibration_error, reliability, row_aucs
 from stablelearn._core.types import Array
-from stablelearn._tables.target import Classes, decide
+from stablelearn._tables.quantity import Quantity
+from stablelearn._tables.target import Classes, Target, decide
 
 # More groups than this are merged at random into this many, which leaves the variance of a mean as it is.
 MAX_UNITS = 2000
@@ -56,10 +57,36 @@ class Evaluation:
 
     resampled: pd.DataFrame
     calibration: pd.DataFrame
-    class_shares: Array
+    rate: Array
 
     @classmethod
-    def of(cls, target: Classes, predictions: Array, rows: Labelled, threshold: float | None = None) -> Self:
+    def of(cls, target: Target, predictions: Array, rows: Labelled, threshold: float | None = None) -> Self:
+        if isinstance(target, Quantity):
+            return cls._of_quantity(target, predictions, rows)
+        return cls._of_classes(cast(Classes, target), predictions, rows, threshold)
+
+    @classmethod
+    def _of_quantity(cls, target: Quantity, predictions: Array, rows: Labelled) -> Self:
+        """In the label's units."""
+        (y, weight, _), resampler = rows, _Resampler(rows)
+        rate, errors = target.base_rate(y, weight), target.scale * (predictions[:, 0] - y)
+        deviations, squared = target.scale * (y - rate), resampler.means(errors**2)
+        variance = resampler.means(deviations**2) - resampler.means(deviations) ** 2
+        scores = {
+            "rmse": np.sqrt(squared),
+            "mae": resampler.means(np.abs(errors)),
+            "r2": 1 - squared / (variance if np.ptp(y) else np.nan),
+            "bias": resampler.means(errors),
+        }
+        bins = reliability(predictions, target.expand(y), weight)
+        for name in ("predicted", "observed"):
+            bins[name] = target.labels_of(bins[name].to_numpy())
+        return cls(pd.DataFrame(scores), bins, rate)
+
+    @classmethod
+    def _of_classes(
+        cls, target: Classes, predictions: Array, rows: Labelled, threshold: float | None
+    ) -> Self:
         (y, weight, _), resampler, truth = rows, _Resampler(rows), target.expand(rows.y, np.float32)
         decided = decide(predictions, threshold)
         bins, error = _calibration(predictions, truth, weight, resampler)
@@ -82,7 +109,7 @@ class Evaluation:
 
     def change_from(self, other: Self) -> tuple[dict[str, float], dict[str, list[float]]]:
         """The difference from the scores of other predictions of the same rows, and its paired intervals."""
-        change = (self.resampled - other.resampled).drop(columns="calibration_error")
+        change = (self.resampled - other.resampled).drop(columns="calibration_error", errors="ignore")
         return {str(name): float(value) for name, value in change.iloc[0].items()}, _intervals(change)
 
 

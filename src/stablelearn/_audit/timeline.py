@@ -12,17 +12,17 @@ from stablelearn._audit import charts
 from stablelearn._batches.adaptation import adaptation
 from stablelearn._batches.expected import doubts
 from stablelearn._batches.findings import MOVED, NO_FAULT
-from stablelearn._batches.report import check_table
 from stablelearn._core.output import listing
 from stablelearn._core.types import Array, Estimator, Table
 
 # More columns and periods than these are not drawn, and are folded away.
 MAX_DRAWN_COLUMNS, MAX_OPEN_PERIODS = 12, 24
+TITLES = {"brier": "Brier score", "accuracy": "accuracy", "auc": "AUC", "rmse": "RMSE"}
 
 
 @dataclass(frozen=True)
 class Period:
-    """One batch's `check`, its expected scores as the model stands and once adapted, and its class mix.
+    """One batch's `check`, its expected scores as the model stands and once adapted, and its label's mean.
 
     `cells` holds the rows that were judged, as they came, in the columns that the model's reference covers.
     """
@@ -33,7 +33,7 @@ class Period:
     expected: dict[str, float]
     adapted: dict[str, float]
     doubts: list[str]
-    class_mix: pd.Series
+    rate: Array
     cells: Array
 
     @classmethod
@@ -41,13 +41,12 @@ class Period:
         """`rows` stand for `n_rows`, and faults in the input columns `ignored` are known already."""
         found = model._explain(rows)
         after = adaptation(found)
-        chances = model._chances(found, after)
+        truth = model._truth(found, after)
         expected, adapted = (
-            model.target_.expected_scores(each._batch_predictions(found), chances)
-            for each in (model, model._adapted_as(after))
+            truth.scores(each._batch_predictions(found)) for each in (model, model._adapted_as(after))
         )
-        table, mix = check_table(found, ignored), pd.Series(chances.mean(axis=0), model.classes_)
-        return cls(name, n_rows, table, expected, adapted, doubts(found), mix, found.first.X)
+        table, rate = model._check_table(found, ignored), truth.predictions.mean(axis=0)
+        return cls(name, n_rows, table, expected, adapted, doubts(found), rate, found.first.X)
 
     @property
     def broken(self) -> list[Hashable]:
@@ -84,6 +83,11 @@ class Timeline:
     @property
     def broken(self) -> list[Hashable]:
         return list(dict.fromkeys(name for period in self.periods for name in period.broken))
+
+    @property
+    def main_score(self) -> str:
+        """The key of the expected score that is drawn. Lower is better."""
+        return next(iter(self.periods[0].expected))
 
     @property
     def verdict(self) -> str:
@@ -143,16 +147,22 @@ class Timeline:
         """One HTML file that needs no network."""
         from stablelearn._audit.html import TEMPLATES
 
-        faults, periods, classes = self.faults(), self.periods, self.model.classes_.tolist()
+        faults, periods, classes = self.faults(), self.periods, list(getattr(self.model, "classes_", ()))
         changed, base_rate = self._changed(faults), self.model.reference_.base_rate
-        mixes = np.array([period.class_mix for period in periods])
-        briers = np.array([[period.expected["brier"], period.adapted["brier"]] for period in periods])
+        mixes = np.array([period.rate for period in periods])
+        main, in_units = self.main_score, self.model.target_.labels_of
+        scores = np.array([[period.expected[main], period.adapted[main]] for period in periods])
+        if classes:
+            mix = charts.class_mix(classes, base_rate if len(base_rate) == len(classes) else None, mixes)
+        else:
+            mix = charts.label_means(in_units(np.r_[base_rate, mixes[:, 0]]))
         return TEMPLATES.get_template("timeline.html").render(
             timeline=self,
             target=self.model.target_.name,
             faults=faults,
-            scores=charts.expected_briers(briers, [bool(period.broken) for period in periods]),
-            mix=charts.class_mix(classes, base_rate if len(base_rate) == len(classes) else None, mixes),
+            scores=charts.expected_scores(scores, [bool(period.broken) for period in periods]),
+            mix=mix,
+            main_title=TITLES[main],
             classes=classes,
             columns=list(self._column_charts(changed[:MAX_DRAWN_COLUMNS])),
             undrawn=listing(changed[MAX_DRAWN_COLUMNS:], 20, quoted=False),

@@ -4,7 +4,9 @@ Estimates from a model's own probabilities, such as NannyML's CBPE, take them fo
 notice when a column breaks. Here the truth is the prediction that the explanation of the batch implies.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,13 @@ from stablelearn._batches.means import POPULATION
 from stablelearn._core.output import listing
 
 DEFAULT_ROBUSTNESS = 0.5
+
+
+class Truth(NamedTuple):
+    """The best `predictions` for a batch's rows, and the `scores` that any others can expect against them."""
+
+    predictions: Array
+    scores: Callable[[Array], dict[str, float]]
 
 
 def best_estimate(found: Explanation, best: Adaptation, current: Adaptation | None) -> Adaptation:

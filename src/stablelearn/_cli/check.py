@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from stablelearn._core.types import Estimator
 
 SHOWN = ["status", "cost", "matters", "finding"]
-TITLES = {"brier": "Brier score", "accuracy": "accuracy", "auc": "AUC"}
 _ADVICE = " Mend the data, refit, or use predict --adapt."
 
 
@@ -72,7 +71,7 @@ def check(
         with replacing(report) as file:
             file.write(page)
     if json:
-        say_json(_period_data(timeline.periods[0]) if by is None else _timeline_data(timeline))
+        say_json(_period_data(timeline, timeline.periods[0]) if by is None else _timeline_data(timeline))
     else:
         _say_period(timeline.periods[0]) if by is None else _say_timeline(timeline)
     if report is not None:
@@ -107,7 +106,7 @@ def _check_table(
     return Timeline(model, str(cells.name), periods, ignored)
 
 
-def _period_data(period: "Period") -> dict[str, Any]:
+def _period_data(timeline: "Timeline", period: "Period") -> dict[str, Any]:
     return {
         "rows": period.n_rows,
         "rows_checked": len(period.cells),
@@ -116,7 +115,7 @@ def _period_data(period: "Period") -> dict[str, Any]:
         "expected_scores": period.expected,
         "expected_scores_adapted": period.adapted,
         "doubts": period.doubts,
-        "class_shares": period.class_mix.rename(str).to_dict(),
+        **timeline.model.target_.rate_data(period.rate),
         "columns": period.table.reset_index(names="column").to_dict("records"),
     }
 
@@ -126,11 +125,12 @@ def _timeline_data(timeline: "Timeline") -> dict[str, Any]:
         "rows": sum(period.n_rows for period in timeline.periods),
         "summary": timeline.verdict,
         "broken": timeline.broken,
-        "by": [{"value": period.name, **_period_data(period)} for period in timeline.periods],
+        "by": [{"value": period.name, **_period_data(timeline, period)} for period in timeline.periods],
     }
 
 
 def _say_period(period: "Period") -> None:
+    from stablelearn._audit.timeline import TITLES
     from stablelearn._batches.findings import NO_FAULT
 
     report, n_checked, n_rows = period.table, len(period.cells), period.n_rows
@@ -156,15 +156,17 @@ def _say_period(period: "Period") -> None:
 
 
 def _say_timeline(timeline: "Timeline") -> None:
-    periods = timeline.periods
+    from stablelearn._audit.timeline import TITLES
+
+    periods, main = timeline.periods, timeline.main_score
     header = [str(timeline.by), "rows", *(TITLES[name] for name in periods[0].expected), "adapted", "broken"]
     rows = [
-        [p.name, f"{p.n_rows:,}", *p.expected.values(), p.adapted["brier"], ", ".join(map(str, p.broken))]
+        [p.name, f"{p.n_rows:,}", *p.expected.values(), p.adapted[main], ", ".join(map(str, p.broken))]
         for p in periods
     ]
     say_table(header, rows, len(rows))
     say()
-    say('The scores are expected ones, and "adapted" is the Brier score after adapting.')
+    say(f'The scores are expected ones, and "adapted" is the {TITLES[main]} after adapting.')
     for reason, when in timeline.doubts().items():
         say(f"They may be far off in {when}: {reason}.")
     say()

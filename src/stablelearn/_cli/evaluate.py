@@ -4,7 +4,15 @@ from pathlib import Path
 from typing import Any
 
 import stablelearn
-from stablelearn._cli.options import AS_FOUND, Every, Reading, Switch, check_every, check_threshold
+from stablelearn._cli.options import (
+    AS_FOUND,
+    Every,
+    Reading,
+    Switch,
+    check_every,
+    check_threshold,
+    check_two_classes,
+)
 from stablelearn._cli.terminal import mention, say, say_json, say_table
 
 SCORES = {
@@ -14,6 +22,10 @@ SCORES = {
     "precision": "precision",
     "recall": "recall",
     "calibration_error": "calibration error",
+    "rmse": "RMSE",
+    "mae": "mean absolute error",
+    "r2": "R squared",
+    "bias": "bias",
 }
 
 
@@ -69,9 +81,9 @@ def evaluate(
     from stablelearn._cli import images, scoring
 
     fitted = stablelearn.load(model)
-    check_threshold(threshold, fitted.classes_)
-    if cost_ratio is not None and len(fitted.classes_) > 2:
-        raise ValueError(f"--cost-ratio needs a model of two classes, and this has {len(fitted.classes_)}.")
+    check_threshold(threshold, fitted)
+    if cost_ratio is not None:
+        check_two_classes("--cost-ratio", fitted)
     named = scoring.Named(target, by, weight, group)
     if images.takes_images(fitted):
         scored = scoring.Scored.of_images(fitted, data, named, adapt)
@@ -82,7 +94,7 @@ def evaluate(
 
 
 def _say_result(result: dict[str, Any], by: str | None) -> None:
-    shares, adapted = result["class_shares"], result.get("adapted")
+    shares, adapted = result.get("class_shares", {}), result.get("adapted")
     mix = mention(f"{share:.1%} {label}" for label, share in shares.items())
     say(f"Scored {result['rows']:,} row{'s' * (result['rows'] > 1)}: {mix}.")
     say()
@@ -94,27 +106,27 @@ def _say_result(result: dict[str, Any], by: str | None) -> None:
         *(["adapted", "95% interval of the change"] * bool(adapted)),
     ]
     rows = []
-    for name, title in SCORES.items():
-        rows.append([title, result[name], _span(result["intervals"][name]), result["base_rate"][name]])
+    for name in (name for name in SCORES if name in result):
+        rows.append([SCORES[name], result[name], _span(result["intervals"][name]), result["base_rate"][name]])
         if adapted:
             rows[-1] += [adapted[name], _span(adapted["change_intervals"].get(name), "+")]
     say_table(header, rows)
     say()
-    judged = f"of {list(shares)[1]}" if len(shares) == 2 else "the means over the classes"
-    at = "" if result["threshold"] is None else f", at a threshold of {result['threshold']:g}"
-    say(
-        f"Precision and recall are {judged}{at}. Lower is better for the Brier score and the calibration "
-        "error. The base rate gives every row the classes' shares in training."
-    )
+    say(_key(result))
     if adapted and adapted["summary"]:
         say()
         say(f"Adapting: {adapted['summary']}")
     say()
     bins = [
-        [row["share"], row["predicted"], row["observed"], _span([row["low"], row["high"]])]
+        [
+            row["share"],
+            row["predicted"],
+            row["observed"],
+            *([_span([row["low"], row["high"]])] if shares else []),
+        ]
         for row in result["calibration"]
     ]
-    say_table(["share of rows", "predicted", "observed", "95% interval"], bins)
+    say_table(["share of rows", "predicted", "observed", "95% interval"][: len(bins[0])], bins)
     if by:
         say()
         _say_periods(result["by"], by)
@@ -128,17 +140,33 @@ def _say_result(result: dict[str, Any], by: str | None) -> None:
         )
 
 
+def _key(result: dict[str, Any]) -> str:
+    if (shares := result.get("class_shares")) is None:
+        return (
+            "RMSE is the root mean square error, and the bias is the mean prediction less the mean label. "
+            "The base rate gives every row the mean in training."
+        )
+    judged = f"of {list(shares)[1]}" if len(shares) == 2 else "the means over the classes"
+    at = "" if result["threshold"] is None else f", at a threshold of {result['threshold']:g}"
+    return (
+        f"Precision and recall are {judged}{at}. Lower is better for the Brier score and the calibration "
+        "error. The base rate gives every row the classes' shares in training."
+    )
+
+
 def _say_periods(periods: list[dict[str, Any]], by: str) -> None:
-    names = ["auc", "accuracy", "precision", "recall", "brier"]
+    # The last one gets an interval, and the columns that follow it.
+    order = "auc", "accuracy", "precision", "recall", "brier", "r2", "bias", "mae", "rmse"
+    *_, main = names = [name for name in order if name in periods[0]]
     header = [by, "rows", *(SCORES[name] for name in names), "95% interval", "base rate"]
     rows = [
         [
             period["value"],
             f"{period['rows']:,}",
             *(period[name] for name in names),
-            _span(period["intervals"]["brier"]),
-            period["base_rate"]["brier"],
-            *([period["adapted"]["brier"]] if "adapted" in period else []),
+            _span(period["intervals"][main]),
+            period["base_rate"][main],
+            *([period["adapted"][main]] if "adapted" in period else []),
         ]
         for period in periods
     ]

@@ -26,6 +26,7 @@ _CLASSIFIERS = {
     "crlvq": "CRLVQClassifier",
     "two-step": "TwoStepClassifier",
 }
+_REGRESSORS = {"stable": "StableRegressor", "crlr": "BalancedRegressor"}
 
 
 def fit(
@@ -63,7 +64,8 @@ def fit(
     drop
         Columns to ignore.
     method
-        stable hedges against suspect columns; the others are the methods of the papers.
+        stable hedges against suspect columns; the others are the methods of the papers. A quantity takes
+        stable or crlr.
     robustness
         From 0, the ordinary model, to 1, trusted columns only.
     stable
@@ -109,7 +111,13 @@ def fit(
             )
 
         X, y = rows.X, rows.y
-        model = _configured(getattr(stablelearn, _CLASSIFIERS[method])(), robustness, seed)
+        if method not in (kinds := _REGRESSORS if rows.task == "regression" else _CLASSIFIERS):
+            raise ValueError(
+                f"--method {method} predicts classes, and {y.name!r} is a quantity. Use stable or crlr or, "
+                "if the numbers are codes, --task classification."
+            )
+        training.say_task(rows, declared)
+        model = _configured(getattr(stablelearn, kinds[method])(), robustness, seed)
         if stable or unstable:
             model.set_params(stable=named_columns(X, stable), unstable=named_columns(X, unstable))
         evidence = rows.fit_arguments(method == "stable")
@@ -121,7 +129,7 @@ def fit(
         # No command reads the rows' weights, and they would make the file grow with the table.
         vars(model).pop("sample_weight_", None)
         stablelearn.save(model, output)
-    summary = {"method": method, "target": y.name, **summary, "output": output}
+    summary = {"method": method, "task": rows.task, "target": y.name, **summary, "output": output}
     say_json(summary) if json else _say_summary(summary)
 
 
@@ -141,7 +149,11 @@ def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
         columns["trusted"] = columns.index.isin(model.trusted_)
     summary = {
         "rows": n_rows,
-        "classes": model.classes_.tolist(),
+        **(
+            {"classes": model.classes_.tolist()}
+            if hasattr(model, "classes_")
+            else {"mean": model.target_.center, "deviation": model.target_.scale}
+        ),
         "left_out": left_out,
         "columns": columns.reset_index(names="column").to_dict("records"),
     }
@@ -152,9 +164,16 @@ def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
 
 def _say_summary(summary: dict[str, Any]) -> None:
     columns = summary["columns"]
+    if summary["task"] == "regression":
+        kinds, about = (
+            _REGRESSORS,
+            f"mean {summary['mean']:,.6g}, standard deviation {summary['deviation']:,.4g}",
+        )
+    else:
+        kinds, about = _CLASSIFIERS, f"classes {mention(summary['classes'])}"
     say(
-        f"Fitted {_CLASSIFIERS[summary['method']]} on {summary['rows']:,} rows and {len(columns):,} columns, "
-        f"to predict {summary['target']} (classes {mention(summary['classes'])})."
+        f"Fitted {kinds[summary['method']]} on {summary['rows']:,} rows and {len(columns):,} columns, "
+        f"to predict {summary['target']} ({about})."
     )
     if left_out := summary["left_out"]:
         say(f"Left out: {mention([f'{name} ({reason})' for name, reason in left_out.items()])}.")

@@ -11,7 +11,7 @@ from stablelearn._batches.labelled import MAX_LABELS
 from stablelearn._cli.options import UNDECLARED, Declared, Reading, typed_names
 from stablelearn._cli.training import Choice, Training, in_memory
 from stablelearn._core.types import Estimator, Table
-from stablelearn._files.labels import class_codes
+from stablelearn._files.labels import encoded_labels
 from stablelearn._files.reading import read_sample
 from stablelearn._files.request import Request
 from stablelearn._tables.columns import CATEGORY
@@ -75,11 +75,12 @@ def labelled_batch(model: Estimator, path: Path, reading: Reading, target: str) 
     request = request_for(model.schema_, reading, whole_names=[target])
 
     def codes(table: pd.DataFrame) -> np.ndarray:
-        return class_codes(column(table, target, "--target"), model.classes_)
+        return encoded_labels(column(table, target, "--target"), model.target_)
 
     table, n_rows = read_sample(path, request, MAX_ROWS)
     if n_rows > len(table):
-        labelled, _ = read_sample(path, request, MAX_LABELS, lambda batch: codes(batch) >= 0)
-        table = pd.concat([table[codes(table) < 0], labelled])
-    labels = np.array([*model.classes_.tolist(), None], dtype=object)[codes(table)]
+        labelled, _ = read_sample(path, request, MAX_LABELS, lambda batch: ~np.isnan(codes(batch)))
+        table = pd.concat([table[np.isnan(codes(table))], labelled])
+    y, labels = codes(table), np.full(len(table), None)
+    labels[~np.isnan(y)] = model.target_.labels_of(y[~np.isnan(y)])
     return features(model, table, [column(table, target, "--target").name]), labels

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Hashable, Iterable, Sequence, Sized
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -52,12 +52,16 @@ class Declared:
         Columns whose cells are codes, however much they look like numbers, such as postcodes.
     number
         Columns that are measurements, even if they look like ids. Any text in them counts as a gap.
+    task
+        Whether the target is classes or a quantity. By default, over 20 distinct numbers are a quantity,
+        unless they look like codes.
     skip_unlabelled
         Leave out the rows that have no label, and say how many they are.
     """
 
     category: Names = ()
     number: Names = ()
+    task: Literal["classification", "regression"] | None = None
     skip_unlabelled: Switch = False
 
 
@@ -94,10 +98,15 @@ def check_every(by: str | None, every: Every) -> None:
         raise ValueError("--every needs a column of dates, named with --by.")
 
 
-def check_threshold(threshold: float | None, classes: Sized) -> None:
+def check_two_classes(option: str, model: object) -> None:
+    if (count := len(getattr(model, "classes_", ()))) != 2:
+        has = f"has {count}" if count else "predicts a quantity"
+        raise ValueError(f"{option} needs a model of two classes, and this {has}.")
+
+
+def check_threshold(threshold: float | None, model: object) -> None:
     if threshold is None:
         return
     if not 0 <= threshold <= 1:
         raise ValueError(f"--threshold must be a probability from 0 to 1, not {threshold:g}.")
-    if len(classes) > 2:
-        raise ValueError(f"--threshold needs a model of two classes, and this has {len(classes)}.")
+    check_two_classes("--threshold", model)

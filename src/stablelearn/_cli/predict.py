@@ -59,6 +59,8 @@ def predict(
 ) -> None:
     """Write a prediction and each class's probability for every row, in order.
 
+    For a quantity, the default model writes the ends of a 90% prediction interval in their place.
+
     Parameters
     ----------
     model
@@ -72,7 +74,7 @@ def predict(
     threshold
         With two classes, predict the second when its probability is at least this.
     explain
-        Add this many of each row's main reasons: the columns that moved its log odds most.
+        Add this many of each row's main reasons: the columns that moved its log odds, or its value, most.
     adapt
         First find what broke in these rows, and adjust the model to it.
     target
@@ -97,7 +99,7 @@ def predict(
     from stablelearn._files.writing import csv_text, json_lines
 
     fitted = stablelearn.load(model)
-    check_threshold(threshold, fitted.classes_)
+    check_threshold(threshold, fitted)
     if (is_images := images.takes_images(fitted)) and (explain or target or manipulated):
         raise ValueError("--explain, --target and --manipulated need a model of tables.")
     if manipulated and not hasattr(fitted, "roles_"):
@@ -192,11 +194,18 @@ def _kept(rows: "DataFrame", keep: Sequence[str]) -> "DataFrame":
 
 def _scores(model: "Estimator", rows: "Table", kept: "DataFrame", wanted: _Wanted) -> "DataFrame":
     from stablelearn._cli.reasons import main_reasons
+    from stablelearn._tables.outliers import collecting_wild_values
     from stablelearn._tables.target import decide
 
-    probabilities = model.predict_proba(rows, **wanted.options)
-    added = {"prediction": model.classes_[decide(probabilities, wanted.threshold)]}
-    added |= {f"probability_{label}": probabilities[:, k] for k, label in enumerate(model.classes_)}
+    if hasattr(model, "predict_proba"):
+        probabilities = model.predict_proba(rows, **wanted.options)
+        added = {"prediction": model.classes_[decide(probabilities, wanted.threshold)]}
+        added |= {f"probability_{label}": probabilities[:, k] for k, label in enumerate(model.classes_)}
+    else:
+        added = {"prediction": model.predict(rows, **wanted.options)}
+    if hasattr(model, "predict_interval"):
+        with collecting_wild_values():  # predicting has counted them
+            added["lower"], added["upper"] = model.predict_interval(rows, **wanted.options).T
     if wanted.n_reasons:
         added |= main_reasons(model, rows, wanted.n_reasons, wanted.options)
     if clash := [name for name in added if name in kept]:

@@ -21,13 +21,13 @@ from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.progress import track
 from stablelearn._core.rearrange import take_rows
 from stablelearn._core.types import Array, Estimator, Table
-from stablelearn._files.labels import class_codes
+from stablelearn._files.labels import encoded_labels
 from stablelearn._files.reading import read_batches, read_whole
 from stablelearn._tables.columns import place
 from stablelearn._tables.groups import group_codes
 from stablelearn._tables.outliers import collecting_wild_values
 from stablelearn._tables.tally import Tally
-from stablelearn._tables.target import Classes
+from stablelearn._tables.target import Target
 
 
 class Named(NamedTuple):
@@ -43,7 +43,7 @@ class Named(NamedTuple):
 class Scored:
     """A file's predictions, as fitted and perhaps `adapted`. A row without a label has no weight."""
 
-    target: Classes
+    target: Target
     base_rate: Array
     rows: Labelled
     periods: dict[str, Array] | None
@@ -72,16 +72,16 @@ class Scored:
             }
             X = inputs.features(model, table, [column.name for column in cells.values()])
             with collecting_wild_values() as wild:
-                predictions.append(model.predict_proba(X))
+                predictions.append(model.target_.predictions_by(model, X))
                 tally += Tally.of(model.schema_, X, wild)
             kept.append(cells)
         for sentence in tally.warnings(model.schema_):
             note(f"Warning: {sentence}")
         cells = {job: pd.concat([part[job] for part in kept]) for job in kept[0]}
-        rows = _labelled(model.classes_, cells, skip_unlabelled)
+        rows = _labelled(model.target_, cells, skip_unlabelled)
         periods = split_rows(cells["by"], every) if "by" in cells else None
         base_rate = model.reference_.base_rate
-        if len(base_rate) != len(model.classes_):
+        if len(base_rate) != model.target_.n_predicted:
             base_rate = model.target_.base_rate(rows.y, rows.weight)
         adapted = adapted_predictions(model, X, periods) if adapt else ()
         return cls(model.target_, base_rate, rows, periods, np.vstack(predictions), *adapted)
@@ -125,7 +125,7 @@ class Scored:
             **found.scores,
             "intervals": found.intervals,
             "base_rate": constant.scores,
-            "class_shares": dict(zip(map(str, self.target.labels), found.class_shares.tolist(), strict=True)),
+            **self.target.rate_data(found.rate),
             "calibration": found.calibration.to_dict("records"),
         }
         if self.adapted is not None and self.summaries is not None:
@@ -145,22 +145,23 @@ def adapted_predictions(
 ) -> tuple[Array, dict[str | None, str]]:
     """Each row's prediction after adapting to its period, or to all rows; and what each adaptation did."""
     parts: Iterable[tuple[str | None, Array]] = periods.items() if periods else [(None, np.arange(len(X)))]
-    predictions, summaries = np.empty((len(X), len(model.classes_))), {}
+    predictions, summaries = np.empty((len(X), model.target_.n_predicted)), {}
     # Each summary already says if its rows were too few, and wild values have been counted.
     with warnings.catch_warnings(action="ignore", category=StableLearnWarning):
         for name, at in track(parts, "Adapting", len(periods or [None])):
             rows = take_rows(X, at)
             adapted = copy.copy(model).adapt(rows)
-            predictions[at], summaries[name] = adapted.predict_proba(rows), adapted.adaptation_.summary
+            predictions[at] = model.target_.predictions_by(adapted, rows)
+            summaries[name] = adapted.adaptation_.summary
     if periods and (n_small := sum(len(at) < MIN_ROWS for at in periods.values())):
         note(f"Warning: {n_small:,} periods have under {MIN_ROWS} rows, too few to adapt fully.")
     return predictions, summaries
 
 
-def _labelled(classes: Array, cells: dict[str, pd.Series], skip_unlabelled: bool) -> Labelled:
+def _labelled(target: Target, cells: dict[str, pd.Series], skip_unlabelled: bool) -> Labelled:
     labels = cells["target"]
-    y = class_codes(labels, classes)
-    if (is_missing := y < 0).all():
+    y = encoded_labels(labels, target)
+    if (is_missing := np.isnan(y)).all():
         raise ValueError(f"The label {labels.name!r} is missing in every row.")
     if is_missing.any() and not skip_unlabelled:
         raise ValueError(
@@ -175,4 +176,4 @@ def _labelled(classes: Array, cells: dict[str, pd.Series], skip_unlabelled: bool
         if not weight.any():
             raise ValueError(f"The weight {cells['weight'].name!r} is 0 in every row.")
     groups = group_codes(read_groups(cells["group"])) if "group" in cells else np.arange(len(y))
-    return Labelled(y.clip(0), weight, groups)
+    return Labelled(target.encode(target.labels_of(np.nan_to_num(y))), weight, groups)

@@ -12,9 +12,17 @@ import numpy as np
 import pandas as pd
 
 from stablelearn._cli.options import Declared, Reading, named_columns, typed_names
+from stablelearn._cli.terminal import note
 from stablelearn._core.exceptions import StableLearnWarning
-from stablelearn._core.types import Table, Vector
-from stablelearn._files.labels import count_cells, relabel, spell_labels, spell_sites
+from stablelearn._core.types import Table, Task, Vector
+from stablelearn._files.labels import (
+    choose_task,
+    count_cells,
+    read_quantities,
+    relabel,
+    spell_labels,
+    spell_sites,
+)
 from stablelearn._files.reading import read_whole, refuse_namesakes
 from stablelearn._files.request import Request
 from stablelearn._tables.cells import GAPS, fold
@@ -35,6 +43,7 @@ class Training(NamedTuple):
     environment: Vector = None
     weight: Vector = None
     groups: Vector = None
+    task: Task = None
 
     def fit_arguments(self, with_environment: bool) -> dict[str, Vector]:
         """Weights are scaled to a mean of 1, so that a survey's do not pass for a census."""
@@ -95,6 +104,7 @@ class _Plan:
     sites: dict[Hashable, object]
     n_unlabelled: int
     skip_unlabelled: bool
+    task: Task
 
     def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
         y = relabel(table[self.label], self.labels)
@@ -118,11 +128,16 @@ class _Plan:
         return (
             f"The label {self.label!r} is missing in {place(cells.index, row)}{others}. Fill it in, or leave "
             "such rows out with --skip-unlabelled."
-        ) + (f" If {cell!r} is a class, name the target in --category." if cell else "")
+        ) + (
+            f" If {cell!r} is a class, name the target in --category."
+            if cell and self.task != "regression"
+            else ""
+        )
 
     def split(self, table: Table) -> Training:
         others = (self.label, self.site, self.weight, self.group)
-        return Training(table[self.features], *(None if name is None else table[name] for name in others))
+        vectors = (None if name is None else table[name] for name in others)
+        return Training(table[self.features], *vectors)._replace(task=self.task)
 
 
 def read_weights(cells: pd.Series) -> np.ndarray:
@@ -168,9 +183,12 @@ def _plan(names: list[str], choice: Choice, count: Callable[[list[str]], Iterabl
         n_rows += length
         for total, part in zip(totals, counts, strict=True):
             total.update(part)
-    labels = spell_labels(
-        totals[0], label, CATEGORY if label in categories else NUMBER if label in numbers else None
-    )
+    kind = CATEGORY if label in categories else NUMBER if label in numbers else None
+    found = choose_task(totals[0], kind)
+    if (task := choice.declared.task or found) == "regression":
+        labels = read_quantities(totals[0], label, kind)
+    else:
+        labels = spell_labels(totals[0], label, kind if found == task else CATEGORY)
     if not labels:
         raise ValueError(f"The label {label!r} is missing in every row.")
     n_unlabelled = n_rows - sum(totals[0][cell] for cell in labels)
@@ -189,4 +207,11 @@ def _plan(names: list[str], choice: Choice, count: Callable[[list[str]], Iterabl
         sites={} if site is None else spell_sites(totals[1]),
         n_unlabelled=n_unlabelled,
         skip_unlabelled=choice.declared.skip_unlabelled,
+        task=task,
     )
+
+
+def say_task(rows: Training, declared: Declared) -> None:
+    """Say when numbers were taken for a quantity, unless the user chose."""
+    if declared.task is None and rows.task == "regression":
+        note(f"The task is regression, since {rows.y.name} has many numbers. --task overrides that.")

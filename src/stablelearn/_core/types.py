@@ -1,7 +1,7 @@
 """Names for the kinds of value that pass through the library."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -24,3 +24,5 @@ Vector: TypeAlias = Any
 Cell: TypeAlias = Any
 # Anything that follows scikit-learn's conventions.
 Estimator: TypeAlias = Any
+# Which kind of label a table has. None leaves it to the labels.
+Task: TypeAlias = Literal["classification", "regression"] | None

@@ -91,7 +91,7 @@ class BalancedRegressor(BalancedModel, TableRegressor):
     def _record(self, model: StandardizedModel, solution: np.ndarray) -> None:
         coef, intercept = model.in_user_units(solution)
         self.design_, self.coef_ = model.design, self.target_.scale * coef[0]
-        self.intercept_ = float(self.target_.in_units(intercept)[0])
+        self.intercept_ = float(self.target_.labels_of(intercept)[0])
 
     def _predictions(self, encoded: Matrix) -> Array:
         return (self._margins(encoded) - self.target_.center) / self.target_.scale

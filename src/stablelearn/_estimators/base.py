@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Self
@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from stablelearn._batches.adaptation import Adaptation, adaptation
 from stablelearn._batches.adapted import corrected, typical_row
 from stablelearn._batches.evidence import MAX_CELLS, MAX_ROWS, MIN_ROWS
-from stablelearn._batches.expected import best_estimate, doubts
+from stablelearn._batches.expected import Truth, best_estimate, doubts
 from stablelearn._batches.explanation import Explanation, explain
 from stablelearn._batches.findings import repaired
 from stablelearn._batches.fitted import Fitted
@@ -206,8 +206,11 @@ class TableModel(BaseEstimator):
             - `cost`: what the change is likely to add to the Brier score, unless `adapt` repairs it.
             - `matters`: whether it is a fault that costs 0.003 or more.
             - `finding`: the same in a sentence.
+
+            For a quantity, `impact` is in the label's units, `cost` is the rise in squared error as a share
+            of the label's variance, and a cost of 0.006 matters.
         """
-        return check_table(self._explain(X))
+        return self._check_table(self._explain(X))
 
     def adapt(self, X: Table, y: Vector = None) -> Self:
         """From now on, predict as suits the batch `X`. `adaptation_` says what that takes.
@@ -258,10 +261,14 @@ class TableModel(BaseEstimator):
         if reasons := doubts(found):
             message = f"The expected scores may be far off: {'; '.join(reasons)}."
             warnings.warn(message, StableLearnWarning, stacklevel=2)
-        return self._expected_scores(found)
+        return self._truth(found, adaptation(found)).scores(self._batch_predictions(found))
 
-    def _expected_scores(self, found: Explanation) -> dict[str, float]:
+    def _truth(self, found: Explanation, adapted: Adaptation) -> Truth:
+        """The best estimate of a batch's labels, given the adaptation to it."""
         raise NotImplementedError
+
+    def _check_table(self, found: Explanation, ignored: Array | Sequence[int] = ()) -> pd.DataFrame:
+        return check_table(found, ignored)
 
     def _batch_predictions(self, found: Explanation) -> Array:
         """The model's predictions for the rows of a batch."""

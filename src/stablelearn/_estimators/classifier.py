@@ -8,8 +8,8 @@ from pandas.api.types import is_numeric_dtype
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_consistent_length
 
-from stablelearn._batches.adaptation import Adaptation, adaptation
-from stablelearn._batches.expected import widening
+from stablelearn._batches.adaptation import Adaptation
+from stablelearn._batches.expected import Truth, widening
 from stablelearn._batches.explanation import Explanation
 from stablelearn._core.arrays import is_dask, to_host
 from stablelearn._core.output import listing
@@ -76,16 +76,11 @@ class TableClassifier(ClassifierMixin, TableModel):
         frame.attrs["constant"] = constants if choice is None else explainer.constant(choice)
         return frame
 
-    def _expected_scores(self, found: Explanation) -> dict[str, float]:
-        chances = self._chances(found, adaptation(found))
-        return self.target_.expected_scores(self._batch_predictions(found), chances)
-
-    def _chances(self, found: Explanation, adapted: Adaptation) -> Array:
-        """The true chances in a batch's rows, as far as the adaptation to them can tell."""
+    def _truth(self, found: Explanation, adapted: Adaptation) -> Truth:
         (chances, estimate), loss = self._best_predictions(found, adapted), self.target_.loss
-        if estimate.update or (factor := widening(found)) == 1:
-            return chances
-        return loss.predictions_of(loss.margins_of(chances) / factor)
+        if not estimate.update and (factor := widening(found)) > 1:
+            chances = loss.predictions_of(loss.margins_of(chances) / factor)
+        return Truth(chances, lambda predictions: self.target_.expected_scores(predictions, chances))
 
     def score(self, X: Table, y: Vector, sample_weight: Vector = None) -> float:
         """The weighted share of rows whose class `predict` gets right."""

@@ -1,11 +1,13 @@
 """What every regressor adds to a model of tables: the label's units."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from stablelearn._batches.adaptation import Adaptation, adaptation
-from stablelearn._batches.expected import widening
+from stablelearn._batches.adaptation import Adaptation
+from stablelearn._batches.expected import Truth, widening
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.report import MATTERS
 from stablelearn._core.types import Array, Table, Vector
@@ -43,13 +45,8 @@ class TableRegressor(RegressorMixin, TableModel):
         frame.attrs["constant"] = self.target_.center + self.target_.scale * explainer.constant(0)
         return frame
 
-    def check(self, X: Table) -> pd.DataFrame:
-        """Say what happened to each column in a batch of new rows. It needs no labels.
-
-        The report is that of `StableClassifier.check`. Here `impact` is in the label's units, and `cost` is
-        what a change is likely to add to the mean squared error, as a share of the label's variance.
-        """
-        report = super().check(X)
+    def _check_table(self, found: Explanation, ignored: Array | Sequence[int] = ()) -> pd.DataFrame:
+        report = super()._check_table(found, ignored)
         report["impact"] *= UNHALVED * self.target_.scale
         report["cost"] *= UNHALVED
         report.attrs["headings"] = report.attrs["headings"] | {
@@ -72,11 +69,14 @@ class TableRegressor(RegressorMixin, TableModel):
             return left if adapted.update else max(left, noise * (not last.relearned.size))
         return noise
 
-    def _expected_scores(self, found: Explanation) -> dict[str, float]:
-        means, best = self._best_predictions(found, adaptation(found))
-        predictions = self._batch_predictions(found)
+    def _truth(self, found: Explanation, adapted: Adaptation) -> Truth:
+        means, best = self._best_predictions(found, adapted)
         noise = self._noise(best) * (1 if best.update else widening(found) ** 2)
-        return {"rmse": float(self.target_.scale * np.sqrt(np.mean((predictions - means) ** 2) + noise))}
+
+        def scores(predictions: Array) -> dict[str, float]:
+            return {"rmse": float(self.target_.scale * np.sqrt(np.mean((predictions - means) ** 2) + noise))}
+
+        return Truth(means, scores)
 
     def score(self, X: Table, y: Vector, sample_weight: Vector = None) -> float:
         """R squared: the weighted share of the label's variance that `predict` accounts for."""

@@ -95,7 +95,7 @@ class StableRegressor(HedgedModel, TableRegressor):
             means = learner.predict(encoded)
             pairs = zip(shares, self.errors_, strict=True)
             errors = sum(share * each.ends(means[:, 0], coverage) for share, each in pairs if share)
-            return self.target_.in_units(means + factor * errors)
+            return self.target_.labels_of(means + factor * errors)
 
         return self._map_rows(X, ends, optional)
 

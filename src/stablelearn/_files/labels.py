@@ -10,6 +10,7 @@ import pandas as pd
 
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.output import listing
+from stablelearn._core.types import Task
 from stablelearn._tables.cells import BLANKS, GAPS, fold, read_numbers
 from stablelearn._tables.columns import CATEGORY, FEW_LEVELS, NUMBER, cell_counts, factorize, place
 from stablelearn._tables.levels import (
@@ -20,15 +21,48 @@ from stablelearn._tables.levels import (
     value_key,
     word_key,
 )
+from stablelearn._tables.quantity import suits_regression
+from stablelearn._tables.target import Classes, Target
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _PADDED = re.compile(r"0\d")
+_NO_LABEL = GAPS | BLANKS
+# Where this share of a target's distinct cells are numbers, the rest are slips and not further classes.
+MOSTLY_NUMBERS = 0.9
 
 
 def count_cells(column: pd.Series) -> Counter[Hashable]:
     """The rows of each distinct cell. The counts of a table's parts add up."""
     rows, distinct = factorize(column)
     return Counter(dict(zip(distinct, cell_counts(rows, distinct).tolist(), strict=True)))
+
+
+def choose_task(counts: Mapping[Hashable, int], declared: str | None = None) -> Task:
+    """Regression for a target of many numbers that are no codes, even if a few cells are not numbers."""
+    cells = [cell for cell in counts if not _is_gap(cell)]
+    numbers = _as_numbers(cells)
+    if declared == CATEGORY or (declared != NUMBER and len(numbers) < MOSTLY_NUMBERS * len(cells)):
+        return "classification"
+    values, position = np.unique(list(numbers.values()), return_inverse=True)
+    rows = np.bincount(position, [counts[cell] for cell in numbers])
+    are_codes = not (values % 1).any() and any(_PADDED.match(str(cell)) for cell in numbers)
+    return "regression" if suits_regression(values, rows) and not are_codes else "classification"
+
+
+def read_quantities(counts: Mapping[Hashable, int], name: str, declared: str | None = None) -> dict:
+    """The number in each cell of a target. A cell that is left out is a missing label."""
+    numbers = _as_numbers([cell for cell in counts if not _is_gap(cell)])
+    for cell in counts:
+        if cell not in numbers and declared != NUMBER and not _is_gap(cell):
+            raise ValueError(
+                f"The target {name!r} is a quantity, but it holds {str(cell)[:80]!r}. Correct that cell, or "
+                "leave it empty."
+            )
+    return numbers
+
+
+def _is_gap(cell: Hashable) -> bool:
+    return fold(cell) in _NO_LABEL
 
 
 def spell_labels(
@@ -46,14 +80,7 @@ def spell_labels(
         warnings.warn(message, StableLearnWarning, stacklevel=2)
     values = read_numbers(classes).values
     if len(classes) > FEW_LEVELS and not np.isnan(values).any():
-        if (is_fraction := values % 1 != 0).any():
-            raise ValueError(
-                f"The target {name!r} is continuous (it holds {classes[is_fraction.argmax()]}), and a "
-                "classifier needs classes. Cut it into bands first or, if these are codes, name it in "
-                "--category."
-            )
-        # As numbers, amounts such as 1,200 are known for a quantity.
-        if not any(_PADDED.match(str(label)) for label in classes):
+        if not ((values % 1).any() or any(_PADDED.match(str(label)) for label in classes)):
             return {cell: int(value) for cell, value in _as_numbers(list(labels)).items()}
     if any(isinstance(label, float) and label % 1 for label in classes):
         return {cell: str(label) for cell, label in labels.items()}
@@ -97,6 +124,16 @@ def relabel(column: pd.Series, labels: Mapping[Hashable, object]) -> pd.Series:
     return pd.Series(cells, index=column.index, name=column.name, dtype=object)
 
 
+def encoded_labels(cells: pd.Series, target: Target) -> np.ndarray:
+    """Each cell as a fitted model's target encodes it, however it is spelled; NaN for a missing label."""
+    if isinstance(target, Classes):
+        return np.where((codes := class_codes(cells, target.labels)) < 0, np.nan, codes)
+    values = relabel(cells, read_quantities(count_cells(cells), str(cells.name))).to_numpy().astype(float)
+    is_known = ~np.isnan(values)
+    values[is_known] = target.encode(values[is_known])
+    return values
+
+
 def class_codes(cells: pd.Series, classes: np.ndarray) -> np.ndarray:
     """Each cell's position among a model's classes, however it is spelled; -1 for a missing label."""
     levels, (rows, distinct) = list(map(str, classes.tolist())), factorize(cells)
@@ -106,7 +143,7 @@ def class_codes(cells: pd.Series, classes: np.ndarray) -> np.ndarray:
         truths = np.nan_to_num(truth_values(distinct, levels, False), nan=-1).astype(int)
         codes = np.where(np.isnan(codes), of_truth[truths], codes)
     for at in np.flatnonzero(np.isnan(codes)).tolist():
-        if fold(distinct[at]) not in GAPS | BLANKS:
+        if not _is_gap(distinct[at]):
             raise ValueError(
                 f"The label {cells.name!r} is {str(distinct[at])[:80]!r} in "
                 f"{place(cells.index, int(np.argmax(rows == at)))}, but the model's classes are "

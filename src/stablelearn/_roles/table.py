@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stablelearn._core.parameters import draw_seed
-from stablelearn._core.types import Array, ColumnNames, Seed, Table, Vector
+from stablelearn._core.types import Array, ColumnNames, Seed, Table, Task, Vector
 from stablelearn._roles.findings import MIN_ROWS, Findings, investigate
 from stablelearn._roles.scores import MAX_SEARCHED
 from stablelearn._tables.names import split_environment
@@ -28,6 +28,7 @@ def discover_roles(
     environment: Vector = None,
     stable: ColumnNames = None,
     unstable: ColumnNames = None,
+    task: Task = None,
     random_state: Seed = 0,
 ) -> pd.DataFrame:
     """Find which columns cause the label, which follow from it, and how sure that is.
@@ -37,7 +38,7 @@ def discover_roles(
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         A raw table, in memory or on Dask.
     y : array-like of shape (n_rows,)
-        Its labels: classes, or a quantity. Up to 20 distinct whole numbers count as classes.
+        Its labels: classes, or a quantity.
     sample_weight : array-like of shape (n_rows,), optional
         The rows' weights. Only their ratios count.
     environment : array-like of shape (n_rows,) or column name, optional
@@ -46,6 +47,9 @@ def discover_roles(
     stable, unstable : list of column names, optional
         Columns known to be causes, and columns known to follow from the label or to be open to manipulation.
         They override the search and orient the other columns.
+    task : {"classification", "regression"}, optional
+        By default, numbers with over 20 distinct values are a quantity, unless they run in turn from 0 or 1
+        in like shares of the rows.
     random_state : int, default=0
         Seeds the graphs that are drawn; confidences vary by about 0.03 with it.
 
@@ -66,7 +70,7 @@ def discover_roles(
     ['Genetics', 'Smoking']
     """
     X, environment = split_environment(X, environment)
-    target = quantity_if_any(y, sample_weight)
+    target = quantity_if_any(y, sample_weight, task)
     training = training_set(X, y, sample_weight, environment, target=target).distinct()
     return role_table(investigate(training, stable, unstable, draw_seed(random_state)), training.schema)
 

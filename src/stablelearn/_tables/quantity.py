@@ -11,10 +11,17 @@ from sklearn.utils import check_consistent_length
 from stablelearn._core.arrays import beside, is_dask, namespace, to_host
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.losses import SquaredLoss
-from stablelearn._core.types import Array, DType, Vector
+from stablelearn._core.types import Array, DType, Estimator, Table, Task, Vector
 from stablelearn._tables.inputs import check_weights
 from stablelearn._tables.outliers import highest_tame
-from stablelearn._tables.target import Target, as_labels, is_categorical, looks_like_a_quantity
+from stablelearn._tables.target import (
+    FEW_CLASSES,
+    Target,
+    are_numbered_classes,
+    as_labels,
+    is_categorical,
+    looks_like_a_quantity,
+)
 
 STRATA = 5
 # Squared loss lets one label outweigh all the rest, so a label is wild sooner than a column's value is.
@@ -38,7 +45,7 @@ class Quantity(Target):
     cuts: Array
     name: str | None = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    mix_name = "label's mean"
+    mix_name, score_name = "label's mean", "relative squared error"
 
     @classmethod
     def of(cls, y: Vector, sample_weight: Vector = None) -> Self:
@@ -70,17 +77,17 @@ class Quantity(Target):
 
     @property
     def stratum_names(self) -> Array:
-        ends = [f"{cut:.4g}" for cut in self.in_units(self.cuts)]
+        ends = [f"{cut:.4g}" for cut in self.labels_of(self.cuts)]
         return np.array([*(f"up to {end}" for end in ends), f"over {ends[-1]}" if ends else "all"], object)
 
     def encode(self, labels: Array) -> Array:
         return (_as_floats(labels).clip(*self.bounds) - self.center) / self.scale
 
-    def in_units(self, encoded: Array) -> Array:
-        return self.center + self.scale * encoded
+    def labels_of(self, y: Array) -> Array:
+        return self.center + self.scale * y
 
     def decode(self, predictions: Array) -> Array:
-        return self.in_units(predictions[:, 0])
+        return self.labels_of(predictions[:, 0])
 
     def strata(self, y: Array) -> Array:
         return namespace(y).searchsorted(beside(self.cuts, y), y)
@@ -96,29 +103,47 @@ class Quantity(Target):
     def possible_rate(self, rate: Array, base_rate: Array) -> tuple[Array, float]:
         return rate, LOGISTIC_DEVIATION * abs((rate - base_rate).item())
 
+    def predictions_by(self, model: Estimator, X: Table) -> Array:
+        return (np.reshape(model.predict(X), (-1, 1)) - self.center) / self.scale
+
+    def translate(self, predictions: Array, source: Self) -> Array:
+        return (source.labels_of(predictions) - self.center) / self.scale
+
     def to_keep(self, name: str | None) -> Self:
         return type(self)(self.center, self.scale, self.cuts, name)
 
     def variance_at(self, rate: Array) -> float:
         return 1.0
 
+    def rate_data(self, rate: Array) -> dict[str, object]:
+        return {"mean": self.labels_of(rate).item()}
+
     def describe_rates(self, rate: Array, base_rate: Array) -> tuple[str, str]:
         decimals = max(1 - int(np.floor(np.log10(self.scale))), 0)
-        new, old = (f"{self.in_units(mean).item():,.{decimals}f}" for mean in (rate, base_rate))
+        new, old = (f"{self.labels_of(mean).item():,.{decimals}f}" for mean in (rate, base_rate))
         return f"{new} on average", old
 
 
-def quantity_if_any(y: Vector, sample_weight: Vector = None) -> Quantity | None:
-    """The quantity of labels that a classifier would refuse as one, and None for classes."""
-    if is_categorical(y):
+def suits_regression(values: Array, counts: Array) -> bool:
+    """Whether sorted, distinct numbers with these counts of rows are best taken for a quantity."""
+    return len(values) > FEW_CLASSES and not are_numbered_classes(values, counts)
+
+
+def quantity_if_any(y: Vector, sample_weight: Vector = None, task: Task = None) -> Quantity | None:
+    """The labels' quantity if the `task` is regression or, without one, if they look like it; else None."""
+    if task not in (None, "classification", "regression"):
+        raise ValueError(f"task must be 'classification', 'regression' or None, not {task!r}.")
+    if task == "classification" or (task is None and is_categorical(y)):
         return None
     y, sample_weight = _in_memory(y, sample_weight)
-    counts = pd.Series(as_labels(y)).value_counts(sort=False)
-    if counts.index.inferred_type not in ("integer", "floating", "mixed-integer-float") or len(counts) < 2:
-        return None
-    counts = counts.sort_index()
-    is_quantity = looks_like_a_quantity(counts.index.to_numpy(), counts.to_numpy())
-    return Quantity.of(y, sample_weight) if is_quantity else None
+    if task is None:
+        counts = pd.Series(as_labels(y)).value_counts(sort=False)
+        if counts.index.inferred_type not in ("integer", "floating", "mixed-integer-float"):
+            return None
+        found = counts.sort_index().index.to_numpy(float), counts.sort_index().to_numpy()
+        if not (suits_regression(*found) or looks_like_a_quantity(*found)):
+            return None
+    return Quantity.of(y, sample_weight)
 
 
 def scores_of(predicted: Vector, y: Vector, sample_weight: Vector = None) -> dict[str, float]:

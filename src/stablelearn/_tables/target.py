@@ -18,7 +18,7 @@ from stablelearn._core.arrays import beside, class_indicators, namespace, on_dev
 from stablelearn._core.blocks import Block
 from stablelearn._core.losses import LogLoss, Loss
 from stablelearn._core.output import listing, percent
-from stablelearn._core.types import Array, DType, Vector
+from stablelearn._core.types import Array, DType, Estimator, Table, Vector
 
 # Up to the first count, numbers are classes if they repeat. Past the second, they need to look like codes.
 FEW_CLASSES, MANY_CLASSES = 20, 100
@@ -31,8 +31,9 @@ class Target(ABC):
     A prediction is the expected value of `expand(y)`, so it has the shape (n_rows, n_predicted).
     """
 
-    # What `check` calls the label's distribution.
+    # What reports call the label's distribution, and the first of the `row_scores`.
     mix_name: ClassVar[str]
+    score_name: ClassVar[str]
 
     @property
     @abstractmethod
@@ -49,6 +50,10 @@ class Target(ABC):
     @abstractmethod
     def encode(self, labels: Array) -> Array:
         """`y`, from what `as_labels` returned."""
+
+    @abstractmethod
+    def labels_of(self, y: Array) -> Array:
+        """The inverse of `encode`."""
 
     @abstractmethod
     def decode(self, predictions: Array) -> Array:
@@ -82,12 +87,24 @@ class Target(ABC):
         """The total variance of `expand(y)`, if that is its mean."""
 
     @abstractmethod
+    def rate_data(self, rate: Array) -> dict[str, object]:
+        """A mean of `expand(y)` in the user's terms, as plain data under one key."""
+
+    @abstractmethod
     def describe_rates(self, rate: Array, base_rate: Array) -> tuple[str, str]:
         """A new mean of `expand(y)` and the old one, in the user's terms."""
 
     def base_rate(self, y: Array, weight: Array) -> Array:
         """The best constant prediction, of shape (n_predicted,)."""
         return weight @ self.expand(y) / weight.sum()
+
+    @abstractmethod
+    def predictions_by(self, model: Estimator, X: Table) -> Array:
+        """What any scikit-learn model of these labels predicts for a raw table, as a prediction here."""
+
+    @abstractmethod
+    def translate(self, predictions: Array, source: Self) -> Array:
+        """Predictions for a `source` that was found from some of the same labels, as predictions here."""
 
     @abstractmethod
     def to_keep(self, name: str | None) -> Self:
@@ -112,7 +129,7 @@ class Classes(Target):
 
     labels: Array
     name: str | None = None
-    mix_name = "class mix"
+    mix_name, score_name = "class mix", "Brier score"
 
     @classmethod
     def of(cls, labels: Array, counts: Array | None = None, declared: bool = False) -> Self:
@@ -157,6 +174,9 @@ class Classes(Target):
             raise ValueError(f"The label {unknown[0]!r} is not one of the classes {self.labels.tolist()}.")
         return codes
 
+    def labels_of(self, y: Array) -> Array:
+        return self.labels[y.astype(int)]
+
     def decode(self, predictions: Array) -> Array:
         best = namespace(predictions).argmax(predictions, axis=1)
         # A device can hold the result unless it is text.
@@ -196,11 +216,23 @@ class Classes(Target):
         possible /= possible.sum()
         return possible, np.ptp(np.log(possible[is_seen] / base_rate[is_seen])) / np.sqrt(len(rate) - 1)
 
+    def predictions_by(self, model: Estimator, X: Table) -> Array:
+        return self.translate(model.predict_proba(X), type(self)(np.asarray(model.classes_)))
+
+    def translate(self, predictions: Array, source: Self) -> Array:
+        """A class that the source lacks has probability 0."""
+        translated = np.zeros((len(predictions), len(self.labels)))
+        translated[:, self.encode(source.labels)] = predictions
+        return translated
+
     def to_keep(self, name: str | None) -> Self:
         return replace(self, name=name)
 
     def variance_at(self, rate: Array) -> float:
         return float(1 - rate @ rate)
+
+    def rate_data(self, rate: Array) -> dict[str, object]:
+        return {"class_shares": dict(zip(map(str, self.labels), rate.tolist(), strict=True))}
 
     def describe_rates(self, rate: Array, base_rate: Array) -> tuple[str, str]:
         labels = self.labels.tolist()
@@ -235,7 +267,7 @@ def _as_numbers(labels: Array) -> Array:
 def looks_like_a_quantity(distinct: Array, counts: Array) -> bool:
     """Whether sorted, distinct labels with these counts of rows are measurements.
 
-    Classes each have rows to learn from. Hundreds of them are numbered in turn, and have like sizes.
+    Classes each have rows to learn from, and hundreds of them are numbered in turn.
     """
     if distinct.dtype.kind not in "iuf" and not all(isinstance(label, Real) for label in distinct.tolist()):
         return False
@@ -246,9 +278,14 @@ def looks_like_a_quantity(distinct: Array, counts: Array) -> bool:
     elif len(values) <= MANY_CLASSES:
         are_classes = is_whole and is_thin.mean() < 0.1
     else:
-        is_run = is_whole and values[0] in (0, 1) and np.ptp(values) == len(values) - 1
-        are_classes = is_run and not is_thin.any() and counts.max() <= 10 * counts.min()
+        are_classes = are_numbered_classes(values, counts)
     return not (are_classes and np.isfinite(values).all())
+
+
+def are_numbered_classes(values: Array, counts: Array) -> bool:
+    """Whether sorted, distinct numbers run in turn from 0 or 1, with like counts of rows."""
+    is_run = not (values % 1).any() and values[0] in (0, 1) and np.ptp(values) == len(values) - 1
+    return bool(is_run and counts.min() >= _THIN_CLASS and counts.max() <= 10 * counts.min())
 
 
 def is_categorical(y: Vector) -> bool:
