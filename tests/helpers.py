@@ -58,3 +58,21 @@ def correlated_flags(n_rows, n_columns, seed=0):
     latent = rng.normal(size=(n_rows, 1)) + rng.normal(size=(n_rows, n_columns))
     X = (latent > rng.uniform(-0.5, 0.5, n_columns)).astype(float)
     return X, (2 * X[:, 0] - 2 * X[:, 1] + rng.logistic(size=n_rows) > 0).astype(int)
+
+
+def rents(n_rows, seed, link=1.0, raised=0.0):
+    """Three causes, two effects and noise. The causes leave an error of 60."""
+    rng = np.random.default_rng(seed)
+    area, age, noise = rng.normal(size=(3, n_rows))
+    town = rng.choice(["north", "east", "south"], n_rows)
+    rent = area - 0.7 * age + (town == "east") + rng.normal(raised, 0.6, n_rows)
+    deposit, fee = link * rent + rng.normal(0, 0.6, n_rows), rent + rng.normal(0, 0.6, n_rows)
+    columns = {
+        "area": 70 + 10 * area,
+        "age": age,
+        "town": town,
+        "deposit": deposit,
+        "fee": fee,
+        "noise": noise,
+    }
+    return pd.DataFrame(columns), pd.Series(900 + 100 * rent, name="rent")

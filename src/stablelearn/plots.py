@@ -53,7 +53,7 @@ AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 WIDTH, LABEL_LENGTH, BALANCED = 5.2, 26, 0.1
 # More points than this only hide each other.
 MOST_POINTS = 3_000
-BRIER_LABEL = "Brier score (lower is better)"
+BRIER = "Brier score"
 
 
 class NotebookFigure(Figure):
@@ -190,7 +190,7 @@ def trade_off(curve: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     """
     names = {"unshifted": "no shift", "worst": "worst shift", "mean": "mean over shifts"}
     ax = _lines(ax, curve[list(names)].rename(columns=names))
-    ax.set(xlabel="robustness (0 is the ordinary model)", ylabel=BRIER_LABEL)
+    ax.set(xlabel="robustness (0 is the ordinary model)", ylabel=_score_label(curve))
     return _figure_of(ax)
 
 
@@ -200,7 +200,7 @@ def bias_curve(curve: pd.DataFrame, *, training_rate: float | None = None, ax: A
     Parameters
     ----------
     curve : pandas.DataFrame
-        An audit's ``bias_curve``: one row per rate, and one column of Brier scores per model.
+        An audit's ``bias_curve``: one row per rate, and one column of scores per model.
     training_rate : float, optional
         The rate of the training rows, to be marked.
     ax : matplotlib.axes.Axes, optional
@@ -210,7 +210,7 @@ def bias_curve(curve: pd.DataFrame, *, training_rate: float | None = None, ax: A
         ax.axvline(training_rate, color=GREY, linestyle=":", zorder=1)
         above = ax.get_xaxis_transform()
         ax.text(training_rate, 1.01, "training rows", transform=above, ha="center", va="bottom", color=GREY)
-    ax.set(xlabel="Bias rate: how often the column agrees with the label", ylabel=BRIER_LABEL)
+    ax.set(xlabel="Bias rate: how often the column agrees with the label", ylabel=_score_label(curve))
     return _figure_of(ax)
 
 
@@ -234,7 +234,10 @@ def calibration(bins: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
         )[0]
         for model, (colour, marker) in zip(models, cycle(SERIES_STYLES))
     ]
-    ax.set(xlabel="Predicted probability", ylabel="Observed rate")
+    if _score_name(bins) == BRIER:
+        ax.set(xlabel="Predicted probability", ylabel="Observed rate")
+    else:
+        ax.set(xlabel="Predicted, in standard deviations from the mean", ylabel="Observed mean")
     _legend(ax, lines, models)
     return _figure_of(ax)
 
@@ -251,7 +254,9 @@ def fragility(damage: pd.DataFrame, *, max_columns: int = 16, ax: Axes | None = 
     ax : matplotlib.axes.Axes, optional
     """
     shown = damage.head(max_columns)
-    ax = _rows_of_columns(ax, shown.index, len(damage), "Rise in Brier score when cut loose", row_height=0.34)
+    ax = _rows_of_columns(
+        ax, shown.index, len(damage), f"Rise in {_score_name(damage)} when cut loose", row_height=0.34
+    )
     offsets = 0.5 * ((np.arange(damage.shape[1]) + 0.5) / damage.shape[1] - 0.5)
     marks = [
         ax.plot(values, np.arange(len(shown)) + offset, marker, color=colour, markersize=5)[0]
@@ -354,6 +359,14 @@ def _legend(ax: Axes, handles: list, names: Iterable[Hashable]) -> None:
         legend = ax.legend(handles, labels)
     for text in legend.get_texts():
         text.set(**AS_TYPED)
+
+
+def _score_name(table: pd.DataFrame) -> str:
+    return str(table.attrs.get("score_name", BRIER))
+
+
+def _score_label(table: pd.DataFrame) -> str:
+    return f"{_score_name(table).capitalize()} (lower is better)"
 
 
 def _label(name: Hashable) -> str:

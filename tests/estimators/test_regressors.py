@@ -13,27 +13,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from stablelearn import BalancedRegressor, StableLearnWarning, StableRegressor, discover_roles, load, save
 from stablelearn._core.losses import SquaredLoss
 from stablelearn.datasets import make_signal_selection
+from tests.helpers import rents
 
 pytestmark = pytest.mark.filterwarnings("ignore:The weights")
 both = pytest.mark.parametrize("model", [StableRegressor(), BalancedRegressor()], ids=["stable", "balanced"])
-
-
-def rents(n_rows, seed, link=1.0, raised=0.0):
-    """Three causes, two effects and noise. The causes leave an error of 60."""
-    rng = np.random.default_rng(seed)
-    area, age, noise = rng.normal(size=(3, n_rows))
-    town = rng.choice(["north", "east", "south"], n_rows)
-    rent = area - 0.7 * age + (town == "east") + rng.normal(raised, 0.6, n_rows)
-    deposit, fee = link * rent + rng.normal(0, 0.6, n_rows), rent + rng.normal(0, 0.6, n_rows)
-    columns = {
-        "area": 70 + 10 * area,
-        "age": age,
-        "town": town,
-        "deposit": deposit,
-        "fee": fee,
-        "noise": noise,
-    }
-    return pd.DataFrame(columns), pd.Series(900 + 100 * rent, name="rent")
 
 
 X, y = rents(3000, 0)

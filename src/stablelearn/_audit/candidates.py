@@ -1,23 +1,35 @@
 """The models under audit: the default ones or the user's own."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from stablelearn._audit.evidence import BASE_RATE
-from stablelearn._core.types import ColumnNames, Estimator
-from stablelearn._estimators.adapting import AdaptingClassifier
-from stablelearn._estimators.classifier import TableClassifier
+from stablelearn._core.types import ColumnNames, Estimator, Task
+from stablelearn._estimators.adapting import Adapting, AdaptingClassifier, AdaptingRegressor
+from stablelearn._estimators.balanced import BalancedRegressor
+from stablelearn._estimators.base import TableModel
 from stablelearn._estimators.crlr import CRLRClassifier
 from stablelearn._estimators.crlvq import CRLVQClassifier
-from stablelearn._estimators.plain import PlainBoosting, PlainLogistic
+from stablelearn._estimators.plain import (
+    PlainBoostedRegressor,
+    PlainBoosting,
+    PlainLinear,
+    PlainLogistic,
+    PlainRidge,
+    PlainTrees,
+)
 from stablelearn._estimators.stable import StableClassifier
+from stablelearn._estimators.stable_regressor import StableRegressor
 
 Candidates = dict[str, Estimator]
 STABLE, ORDINARY_STABLE = "stable", "stable at robustness 0"
 # How the command line makes each default model. It has neither of the two plain ones.
 COMMANDS = {
     "CRLR": '"stablelearn fit --method crlr"',
+    "balanced regression": '"stablelearn fit --method crlr"',
     "Causal-RLVQ": '"stablelearn fit --method crlvq"',
     ORDINARY_STABLE: '"stablelearn fit --robustness 0"',
     STABLE: '"stablelearn fit"',
@@ -26,19 +38,32 @@ COMMANDS = {
 }
 
 
-def default_estimators(seed: int, stable: ColumnNames = None, unstable: ColumnNames = None) -> Candidates:
-    def variant(kind: type[StableClassifier] = StableClassifier, robustness: float = 0.5) -> StableClassifier:
-        return kind(stable=stable, unstable=unstable, random_state=seed, robustness=robustness)
-
-    return {
-        "logistic regression": PlainLogistic(),
-        "boosted trees": PlainBoosting(random_state=seed),
-        "CRLR": CRLRClassifier(),
-        "Causal-RLVQ": CRLVQClassifier(random_state=seed),
-        ORDINARY_STABLE: variant(robustness=0),
-        STABLE: variant(),
-        "stable at robustness 1": variant(robustness=1),
-        "stable with adapt": variant(AdaptingClassifier),
+def default_estimators(
+    seed: int, stable: ColumnNames = None, unstable: ColumnNames = None, regressors: bool = False
+) -> Candidates:
+    others: Candidates = (
+        {
+            "ridge regression": PlainRidge(),
+            "boosted trees": PlainBoostedRegressor(random_state=seed),
+            "balanced regression": BalancedRegressor(),
+        }
+        if regressors
+        else {
+            "logistic regression": PlainLogistic(),
+            "boosted trees": PlainBoosting(random_state=seed),
+            "CRLR": CRLRClassifier(),
+            "Causal-RLVQ": CRLVQClassifier(random_state=seed),
+        }
+    )
+    fixed, adapting = (
+        (StableRegressor, AdaptingRegressor) if regressors else (StableClassifier, AdaptingClassifier)
+    )
+    settings: dict[str, Any] = {"stable": stable, "unstable": unstable, "random_state": seed}
+    return others | {
+        ORDINARY_STABLE: fixed(robustness=0, **settings),
+        STABLE: fixed(**settings),
+        "stable at robustness 1": fixed(robustness=1, **settings),
+        "stable with adapt": adapting(**settings),
     }
 
 
@@ -54,7 +79,7 @@ def named_estimators(estimators: Mapping[str, Estimator] | Sequence[Estimator]) 
     if BASE_RATE in estimators:
         raise ValueError(f"Every audit has a row named {BASE_RATE!r}. Give your estimator another name.")
     for name, estimator in estimators.items():
-        if not hasattr(estimator, "predict_proba"):
+        if not (hasattr(estimator, "predict_proba") or _is_regressor(estimator)):
             raise ValueError(
                 f"Estimator {name!r} has no predict_proba, and the audit scores probabilities. "
                 "Wrap it in CalibratedClassifierCV."
@@ -62,25 +87,42 @@ def named_estimators(estimators: Mapping[str, Estimator] | Sequence[Estimator]) 
     return {str(name): estimator for name, estimator in estimators.items()}
 
 
+def _is_regressor(estimator: Estimator) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and bool(is_regressor(estimator))
+
+
+def task_of(candidates: Candidates, task: Task) -> Task:
+    """The task that the user's estimators are for."""
+    found = {"regression" if _is_regressor(each) else "classification" for each in candidates.values()}
+    if len(found | {task} - {None}) > 1:
+        raise ValueError("The estimators must be all classifiers or all regressors, and suit the task.")
+    return "regression" if "regression" in found else "classification"
+
+
 def is_ordinary(estimator: Estimator) -> bool:
     """Whether a model makes no attempt to resist a shift, as far as we can tell."""
     model = last_step(estimator)
-    is_plain = isinstance(model, PlainLogistic | PlainBoosting) or not isinstance(model, TableClassifier)
+    is_plain = isinstance(model, PlainLinear | PlainTrees) or not isinstance(model, TableModel)
     return is_plain or is_unhedged(model)
 
 
+def is_stable(estimator: Estimator) -> bool:
+    """Whether it is one of the two stable models. A subclass may predict otherwise, and does not count."""
+    return type(estimator) in (StableClassifier, StableRegressor)
+
+
 def is_unhedged(estimator: Estimator) -> bool:
-    return type(estimator) is StableClassifier and estimator.robustness == 0
+    return is_stable(estimator) and estimator.robustness == 0
 
 
 def adapts(estimator: Estimator) -> bool:
-    return isinstance(estimator, AdaptingClassifier)
+    return isinstance(estimator, Adapting)
 
 
 def default_model(candidates: Candidates) -> str | None:
     """The first stable model that hedges. It is the advice where an audit cannot tell the models apart."""
     hedging = (name for name, model in candidates.items() if not is_ordinary(model))
-    return next((name for name in hedging if type(last_step(candidates[name])) is StableClassifier), None)
+    return next((name for name in hedging if is_stable(last_step(candidates[name]))), None)
 
 
 def last_step(estimator: Estimator) -> Estimator:

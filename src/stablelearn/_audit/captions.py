@@ -37,6 +37,8 @@ def bias_curve(audit: AuditTables) -> str:
 
 def calibration(audit: AuditTables) -> str:
     error = audit.scores.loc[audit.recommended, "calibration_error"]
+    if not audit.has_probabilities:
+        return f"The recommended model is {error:.3f} standard deviations from the bins' means, on average."
     return f"The recommended model's probabilities are {error:.3f} from the observed rates, on average."
 
 

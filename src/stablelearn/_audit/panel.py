@@ -11,14 +11,16 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from stablelearn._audit.candidates import Candidates, adapts, last_step
+from stablelearn._audit.candidates import Candidates, adapts, is_stable, last_step
 from stablelearn._audit.evidence import BASE_RATE
 from stablelearn._audit.sample import Sample
 from stablelearn._core.arrays import effective_size
 from stablelearn._core.progress import track, watching
 from stablelearn._core.rearrange import take_rows
 from stablelearn._core.types import Array, Estimator, Matrix, Table
+from stablelearn._estimators.hedged import HedgedModel
 from stablelearn._estimators.stable import StableClassifier
+from stablelearn._estimators.stable_regressor import StableRegressor
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.target import Target
 
@@ -60,12 +62,12 @@ class Panel:
 
     def with_robustness(self, levels: Iterable[float]) -> Self:
         """Add the first stable model, if there is one, at each level, under that number as its name."""
-        if (stable := next(filter(_is_stable, self.models.values()), None)) is None:
+        if (stable := next(filter(_has_hedge, self.models.values()), None)) is None:
             return self
         settings = stable.get_params(deep=False)
+        kind = StableRegressor if isinstance(stable, StableRegressor) else StableClassifier
         added: dict[Hashable, Estimator] = {
-            level: _with_fit_of(stable, StableClassifier(**settings | {"robustness": level}))
-            for level in levels
+            level: _with_fit_of(stable, kind(**settings | {"robustness": level})) for level in levels
         }
         return replace(self, models={**self.models, **added})
 
@@ -83,28 +85,25 @@ class Panel:
 
     def predict(self, X: Table, weights: Array | None = None) -> Iterator[Array]:
         """Each model's predictions. One that adapts is first shown the rows in proportion to `weights`."""
-        stable = [model for model in self.models.values() if type(model) is StableClassifier]
+        stable = [model for model in self.models.values() if is_stable(model)]
         shared: dict[int, Array] = {}
         for model in self.models.values():
-            if type(model) is StableClassifier and id(model) not in shared:
+            if is_stable(model) and id(model) not in shared:
                 # Copies of one fit, at any robustness, run each learner once between them.
                 copies = [other for other in stable if other.hedge_ is model.hedge_]
                 path = model._predict_path(X, [other.robustness for other in copies])
                 shared |= zip(map(id, copies), np.moveaxis(path, 1, 0), strict=True)
             if adapts(model):
                 model = _adapted(model, X, np.ones(X.shape[0]) if weights is None else weights)
-            yield self._aligned(shared[id(model)] if id(model) in shared else model.predict_proba(X), model)
+            if id(model) in shared:
+                yield self.target.translate(shared[id(model)], model.target_)
+            else:
+                yield self.target.predictions_by(model, X)
         yield np.tile(self.base_rate, (X.shape[0], 1))
 
     def losses(self, predictions: Iterable[Array], y: Array) -> Array:
         """Each row's proper score and error, of shape (n_models, 2, n_rows)."""
         return np.array([list(self.target.row_scores(p, y).values()) for p in predictions], dtype=np.float32)
-
-    def _aligned(self, probabilities: Array, model: Estimator) -> Array:
-        """A class that a model never saw has probability 0."""
-        aligned = np.zeros((len(probabilities), len(self.base_rate)))
-        aligned[:, self.target.encode(np.asarray(model.classes_))] = probabilities
-        return aligned
 
 
 class _AlreadyEncoded(Schema):
@@ -122,24 +121,23 @@ def systematic_sample(weights: Array, size: int) -> Array:
     return np.searchsorted(weights.cumsum(), (np.arange(size) + 0.5) * weights.sum() / size)
 
 
-def _adapted(model: StableClassifier, X: Table, weights: Array) -> StableClassifier:
+def _adapted(model: HedgedModel, X: Table, weights: Array) -> HedgedModel:
     batch = systematic_sample(weights, min(round(effective_size(weights)), MAX_BATCH_ROWS))
     return copy.copy(model).adapt(take_rows(X, batch))
 
 
-def _is_stable(model: Estimator) -> bool:
-    """A user's subclass may fit or predict in its own way, so it does not count."""
-    return type(model) is StableClassifier or adapts(model)
+def _has_hedge(model: Estimator) -> bool:
+    return is_stable(model) or adapts(model)
 
 
-def _with_fit_of(fitted: StableClassifier, unfitted: StableClassifier) -> StableClassifier:
+def _with_fit_of(fitted: HedgedModel, unfitted: HedgedModel) -> HedgedModel:
     unfitted.__dict__ = vars(fitted) | vars(unfitted)
     return unfitted
 
 
 def _share_a_fit(first: Estimator, second: Estimator) -> bool:
     """Whether two estimators differ only in how they use a fitted stable model."""
-    if not (_is_stable(first) and _is_stable(second)):
+    if not (_has_hedge(first) and _has_hedge(second)):
         return False
     settings = second.get_params(deep=False)
     return all(getattr(first, name) is value for name, value in settings.items() if name != "robustness")

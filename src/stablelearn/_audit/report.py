@@ -14,12 +14,13 @@ from stablelearn._audit import captions
 from stablelearn._audit.evidence import BASE_RATE
 from stablelearn._audit.html import TEMPLATES
 from stablelearn._audit.stress import KINDS
-from stablelearn._audit.tables import AuditTables
+from stablelearn._audit.tables import QUANTITY_KEY, AuditTables
 
 # More lines than this cannot be told apart in one figure.
 MAX_DRAWN_MODELS = 4
 
 TEMPLATES.globals["BASE_RATE"] = BASE_RATE
+TEMPLATES.globals["QUANTITY_KEY"] = QUANTITY_KEY
 
 
 def summary(audit: AuditTables) -> str:

@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from stablelearn._audit.tables import AuditTables
+from stablelearn._audit.tables import QUANTITY_KEY, AuditTables
 from stablelearn._core.output import plain_data, printable, replacing, wrapped
 
 LINE_WIDTH = 100
 KEY = (
     "The star marks the model to use. AUC (higher is better) and calibration error are with no shift. "
-    "The rest are Brier scores (lower is better), with 95% intervals. Regret is the most that a model "
+    "The rest are {}s (lower is better), with 95% intervals. Regret is the most that a model "
     "falls behind the best one under the same shift."
 )
 
@@ -19,7 +19,9 @@ KEY = (
 class Audit(AuditTables):
     """The result of `audit`. It prints as text, and shows as HTML in a notebook.
 
-    Every score is a Brier score on held-out rows unless it is named otherwise: lower is better.
+    Every score is a Brier score on held-out rows unless it is named otherwise: lower is better. For a
+    quantity it is the mean squared error over the label's variance; errors and calibration are in its
+    standard deviations; and AUC says how well the rows above its mean are ranked over the rest.
 
     Attributes
     ----------
@@ -68,6 +70,8 @@ class Audit(AuditTables):
         The label's name.
     n_fitted, n_scored : int
         The numbers of rows on each side of the split.
+    score_name : str
+        "Brier score" or "relative squared error".
     """
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
@@ -87,9 +91,10 @@ class Audit(AuditTables):
             for name, value in vars(self).items()
             if name not in ("estimator", "weights", "balance", "plausibility")
         }
+        score = "brier" if self.has_probabilities else "squared_error"
         for name in ("shifts", "environments", "fragility", "bias_curve", "relevance"):
             if (table := getattr(self, name)) is not None:
-                plain[name] = _records(table, under="relevance" if name == "relevance" else "brier")
+                plain[name] = _records(table, under="relevance" if name == "relevance" else score)
         for shift, plausibility in zip(plain["shifts"], self.plausibility, strict=True):
             shift["plausibility"] = plausibility
         plain["balance"] = self.balance and {
@@ -103,7 +108,9 @@ class Audit(AuditTables):
         if self.environment_scores is not None:
             parts.append(f"Real evidence: held-out environments\n{self._text_table(self.environment_scores)}")
         parts.append(f"What-if evidence: simulated shifts\n{self._text_table(self.scores)}")
-        parts.append(wrapped(KEY, LINE_WIDTH))
+        parts.append(wrapped(KEY.format(self.score_name), LINE_WIDTH))
+        if not self.has_probabilities:
+            parts.append(wrapped(QUANTITY_KEY, LINE_WIDTH))
         if self.fragile:
             roles = [f"{name} ({self.roles['role'][name]})" for name in self.fragile]
             parts.append(wrapped(f"Fragile columns, worst first: {', '.join(roles)}", LINE_WIDTH))

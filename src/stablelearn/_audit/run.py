@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from stablelearn._audit.candidates import STABLE, adapts, default_estimators, named_estimators
+from stablelearn._audit.candidates import STABLE, adapts, default_estimators, named_estimators, task_of
 from stablelearn._audit.choice import Choice
 from stablelearn._audit.environments import (
     environment_folds,
@@ -28,11 +28,12 @@ from stablelearn._core.arrays import effective_size
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.progress import watching
 from stablelearn._core.rearrange import take_columns, take_rows
-from stablelearn._core.types import Array, ColumnNames, Estimator, Seed, Table, Vector
-from stablelearn._estimators.crlr import CRLRClassifier
+from stablelearn._core.types import Array, ColumnNames, Estimator, Seed, Table, Task, Vector
+from stablelearn._estimators.crlr import BalancedModel
 from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
-from stablelearn._estimators.stable import StableClassifier
+from stablelearn._estimators.hedged import HedgedModel
 from stablelearn._tables.names import find_columns
+from stablelearn._tables.quantity import Quantity
 
 PROBE_ROWS, RELEVANCE_ROWS, MAX_STRESSED = 300, 5_000, 24
 ROBUSTNESS = pd.Index([0, 0.25, 0.5, 0.75, 1], name="robustness")
@@ -48,6 +49,7 @@ def audit(
     estimators: Mapping[str, Estimator] | Sequence[Estimator] | None = None,
     stable: ColumnNames = None,
     unstable: ColumnNames = None,
+    task: Task = None,
     max_rows: int = 50_000,
     random_state: Seed = 0,
 ) -> Audit:
@@ -71,11 +73,14 @@ def audit(
     environment : array-like of shape (n_rows,) or column name, optional
         Each row's site or period. Each is held out in turn, and this real evidence then decides the verdict.
         A column named here, or for the two above, is not used as a feature.
-    estimators : dict of str to classifier, or list of classifiers, optional
+    estimators : dict of str to estimator, or list of estimators, optional
         Your own models, in place of logistic regression, boosted trees, CRLR, Causal-RLVQ and four uses of
-        `StableClassifier`. They get `X` as it is, need ``predict_proba``, and are cloned before fitting.
+        `StableClassifier`. They get `X` as it is, and are cloned before fitting. Classifiers need
+        ``predict_proba``. For a quantity, the defaults are the regressors of the same kinds.
     stable, unstable : list of column names, optional
         What you know of the columns, as for `discover_roles`.
+    task : {"classification", "regression"}, optional
+        By default it follows `estimators`, or else the labels, as in `discover_roles`.
     max_rows : int, default=50000
         A larger table is sampled down to this size, and the result says so.
     random_state : int, default=0
@@ -94,13 +99,21 @@ def audit(
     """
     rng = np.random.default_rng(random_state)
     seed, is_default = int(rng.integers(2**31)), estimators is None
-    defaults = default_estimators(seed, stable, unstable)
-    candidates = defaults if estimators is None else named_estimators(estimators)
+    own = {} if estimators is None else named_estimators(estimators)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", StableLearnWarning)
         sample = Sample.draw(
-            X, y, rng, max_rows=max_rows, sample_weight=sample_weight, groups=groups, environment=environment
+            X,
+            y,
+            rng,
+            max_rows=max_rows,
+            sample_weight=sample_weight,
+            groups=groups,
+            environment=environment,
+            task=task_of(own, task) if own else task,
         )
+        defaults = default_estimators(seed, stable, unstable, isinstance(sample.target, Quantity))
+        candidates = own or defaults
         # From here on, our warnings repeat those or ask for other settings. Other libraries' are kept.
         warnings.simplefilter("ignore", StableLearnWarning)
         if is_default and effective_size(sample.weight[sample.held]) < MIN_BATCH_ROWS:
@@ -131,7 +144,9 @@ def audit(
         unshifted = held.unshifted.of(held.panel.names.get_indexer(names))
         evidence = real_evidence(names, unshifted, places, sample, seed)
         real = Choice(held.with_figures(evidence, seed), candidates, is_expected=True)
-    recommended, verdict = judge(what_if, real, fragile, roles["breaking"][fragility.index])
+    recommended, verdict = judge(
+        sample.target.score_name, what_if, real, fragile, roles["breaking"][fragility.index]
+    )
     if is_default:
         given = {"--environment": environment, "--stable": stable, "--unstable": unstable}
         given |= {"--weight": sample_weight, "--group": groups}
@@ -140,8 +155,8 @@ def audit(
     notes = [*dict.fromkeys(str(warning.message) for warning in caught), *data_warnings(sample, candidates)]
     if len(influential) > MAX_STRESSED:
         notes.append(f"Many columns move the predictions. Only the {MAX_STRESSED} strongest were shifted.")
-    balanced = panel.first(CRLRClassifier)
-    return Audit(
+    balanced = panel.first(BalancedModel)
+    result = Audit(
         verdict=verdict,
         recommended=recommended,
         estimator=clone(candidates[recommended]),
@@ -166,7 +181,13 @@ def audit(
         target=str(y.name) if getattr(y, "name", None) else None,
         n_fitted=len(seen),
         n_scored=int(sample.held.sum()),
+        score_name=sample.target.score_name,
     )
+    # The plots label their axes by this.
+    for drawn in (result.trade_off, result.bias_curve, result.fragility, result.calibration):
+        if drawn is not None:
+            drawn.attrs["score_name"] = result.score_name
+    return result
 
 
 def _held_rows(
@@ -181,7 +202,7 @@ def _held_rows(
     return held, influential_columns(fixed, probe, used, held.unshifted.score[-1], rng)
 
 
-def _roles(model: StableClassifier) -> pd.DataFrame:
+def _roles(model: HedgedModel) -> pd.DataFrame:
     """The role table, with each column's probability of having a link that can break."""
     return model.roles_.assign(breaking=model.hedge_.breaking.round(2)).rename_axis("column")
 

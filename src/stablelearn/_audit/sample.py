@@ -12,14 +12,15 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from stablelearn._audit.subjects import Subjects, find_subjects
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.rearrange import take_rows
-from stablelearn._core.types import Array, Matrix, Table, Vector
+from stablelearn._core.types import Array, Matrix, Table, Task, Vector
 from stablelearn._tables.groups import group_codes
 from stablelearn._tables.inputs import as_table, check_weights
 from stablelearn._tables.names import split_columns
+from stablelearn._tables.quantity import quantity_if_any
 from stablelearn._tables.repeats import copy_groups
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.splits import hold_out
-from stablelearn._tables.target import Classes, Target, as_labels
+from stablelearn._tables.target import Classes, Target, as_labels, is_categorical
 from stablelearn._tables.training import training_set
 
 MIN_ROWS, HELD_SHARE, MAX_HELD_ROWS = 30, 0.3, 5_000
@@ -60,6 +61,7 @@ class Sample:
         sample_weight: Vector = None,
         groups: Vector = None,
         environment: Vector = None,
+        task: Task = None,
     ) -> Self:
         X, (sample_weight, groups, environment) = split_columns(
             as_table(X), sample_weight=sample_weight, groups=groups, environment=environment
@@ -71,7 +73,9 @@ class Sample:
         if min(n_given := len(kept), max_rows) < MIN_ROWS:
             limit = f"max_rows is {max_rows}" if max_rows < MIN_ROWS else f"the table has {n_given}"
             raise ValueError(f"An audit needs at least {MIN_ROWS} rows, but {limit}.")
-        target = Classes.of(labels[kept])
+        # What-if shifts reverse a link between the two sides of the label, so a quantity has two strata.
+        quantity = quantity_if_any(y, weight, task)
+        target = quantity.halved() if quantity else Classes.of(labels[kept], declared=is_categorical(y))
         if n_given > max_rows:
             kept = kept[~hold_out(target.strata(target.encode(labels[kept])), 1 - max_rows / n_given, rng)]
         X, labels, weight = X if len(kept) == len(labels) else take_rows(X, kept), labels[kept], weight[kept]

@@ -21,8 +21,8 @@ KINDS = {
     "columns, or differs between environments. A cause's cannot, since changing a cause changes the label.",
     TOGETHER: "The columns whose links more likely can break than not are shuffled as one, so they keep "
     "their links with each other. Its plausibility is that of the least sure of them.",
-    REVERSED: "Each row takes the column's value from a row of another class, so the link points the other "
-    "way. Its plausibility is the probability that the column is an effect.",
+    REVERSED: "Each row takes the column's value from a row of another class, or of the label's other half, "
+    "so the link points the other way. Its plausibility is the probability that the column is an effect.",
     REVERSED_TOGETHER: "The columns that are cut together are reversed as one. Its plausibility is the "
     "least of their probabilities of being effects.",
     SET: "Every row gets one common value, from the half that goes with the label (high) or the other half "

@@ -8,6 +8,13 @@ import pandas as pd
 
 from stablelearn._balancing.report import Balance
 from stablelearn._core.types import Estimator
+from stablelearn._tables.target import Classes
+
+QUANTITY_KEY = (
+    "The relative squared error is the mean squared error over the label's variance, so 0 is perfect, and "
+    "the base rate, which gives every row the mean, scores about 1. AUC says how well the rows above the "
+    "mean are ranked over the rest, from 0.5 by chance to 1. Other errors are in standard deviations."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,3 +43,8 @@ class AuditTables:
     target: str | None
     n_fitted: int
     n_scored: int
+    score_name: str
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.score_name == Classes.score_name

@@ -13,7 +13,7 @@ from stablelearn._core.output import listing
 
 
 def judge(
-    what_if: Choice, real: Choice | None, fragile: Sequence[Hashable], breaking: pd.Series
+    score_name: str, what_if: Choice, real: Choice | None, fragile: Sequence[Hashable], breaking: pd.Series
 ) -> tuple[str, str]:
     """The model to use, and the verdict. Real evidence decides where there is any.
 
@@ -24,16 +24,16 @@ def judge(
     if choice.evidence.n_groups < MIN_GROUPS:
         return chosen, (
             f"Use {_called(chosen, choice)}, for want of evidence: it takes {MIN_GROUPS} held-out rows or "
-            f"groups to compare models. Its Brier score is {today[chosen]:.3f}, and the base rate's is "
+            f"groups to compare models. Its {score_name} is {today[chosen]:.3f}, and the base rate's is "
             f"{today[BASE_RATE]:.3f}."
         )
     if not choice.evidence.is_surely_lower("unshifted", today.drop(BASE_RATE).idxmin(), BASE_RATE):
         return chosen, (
-            f"Use {_called(chosen, choice)} if you need one, but expect little. Its Brier score is "
+            f"Use {_called(chosen, choice)} if you need one, but expect little. Its {score_name} is "
             f"{today[chosen]:.3f}, and no model clearly beats the base rate's {today[BASE_RATE]:.3f}."
         )
     at_worst = "in the worst held-out environment" if real else "under the worst plausible shift"
-    sentences = [f"Use {_called(chosen, choice)}.", *_merits(chosen, choice, at_worst)]
+    sentences = [f"Use {_called(chosen, choice)}.", *_merits(chosen, choice, score_name, at_worst)]
     sentences += _alternatives(chosen, choice)
     if real and _is_a_safeguard(safer := what_if.best(), chosen, what_if, real):
         sentences.append(
@@ -57,9 +57,9 @@ def _called(model: str, choice: Choice) -> str:
     return f"the stable model {rest}".strip() if first == "stable" else f"the {model} model"
 
 
-def _merits(chosen: str, choice: Choice, at_worst: str) -> Iterator[str]:
+def _merits(chosen: str, choice: Choice, score_name: str, at_worst: str) -> Iterator[str]:
     today, worst, ordinary = choice.scores["unshifted"], choice.scores["worst"], choice.ordinary
-    scores = f"Its Brier score is {today[chosen]:.3f} today and {worst[chosen]:.3f} {at_worst}"
+    scores = f"Its {score_name} is {today[chosen]:.3f} today and {worst[chosen]:.3f} {at_worst}"
     other = "the best ordinary model" if is_ordinary(choice.candidates[ordinary]) else ordinary
     if is_hedge := chosen != ordinary and not is_ordinary(choice.candidates[chosen]):
         scores += f", against {today[ordinary]:.3f} and {worst[ordinary]:.3f} for {other}"

@@ -41,7 +41,7 @@ def balancing_weights(
     X : frame, array or sparse matrix of shape (n_rows, n_columns)
         In memory, on Dask or on a device. Numbers are split at quantiles; categories are one-hot coded.
     y : array-like of shape (n_rows,), optional
-        If given, every class keeps its share of the weight, as does each fifth of a quantity.
+        If given, every class keeps its share of the weight, as does each quarter of a quantity.
     sample_weight : array-like of shape (n_rows,), optional
         Weights that the rows already have. The result includes them.
     flatness : float, default=0.15

@@ -16,6 +16,7 @@ from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.means import POPULATION
 from stablelearn._core.output import listing
+from stablelearn._core.types import Array
 
 DEFAULT_ROBUSTNESS = 0.5
 

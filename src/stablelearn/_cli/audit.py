@@ -18,8 +18,8 @@ from stablelearn._cli.options import (
 from stablelearn._cli.terminal import note, say_json
 
 if TYPE_CHECKING:
-    from stablelearn._audit.result import Audit
     from stablelearn._audit.images import ImageAudit
+    from stablelearn._audit.result import Audit
 
 
 def audit(
@@ -68,7 +68,7 @@ def audit(
         Print the result as JSON.
     """
     check_destination(report, train)
-    from stablelearn._cli import inputs
+    from stablelearn._cli import inputs, training
 
     columns = target, drop, environment, weight, group, stable, unstable, declared != UNDECLARED
     result: Audit | ImageAudit
@@ -78,6 +78,7 @@ def audit(
         table = inputs.training_table(
             train, target, environment, drop, reading, declared, weight=weight, group=group
         )
+        training.say_task(table, declared)
         result = stablelearn.audit(
             table.X,
             table.y,
@@ -86,6 +87,7 @@ def audit(
             environment=table.environment,
             stable=named_columns(table.X, stable) or None,
             unstable=named_columns(table.X, unstable) or None,
+            task=table.task,
             random_state=seed,
         )
     if report is not None:

@@ -96,6 +96,7 @@ def evaluate(
 def _say_result(result: dict[str, Any], by: str | None) -> None:
     shares, adapted = result.get("class_shares", {}), result.get("adapted")
     mix = mention(f"{share:.1%} {label}" for label, share in shares.items())
+    mix = mix if shares else f"the mean is {result['mean']:,.6g}"
     say(f"Scored {result['rows']:,} row{'s' * (result['rows'] > 1)}: {mix}.")
     say()
     header = [

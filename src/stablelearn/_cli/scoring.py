@@ -116,9 +116,9 @@ class Scored:
         at = at[self.rows.weight[at] > 0]
         rows = self.rows.take(at)
         found = Evaluation.of(self.target, self.predictions[at], rows, threshold)
-        # To a constant prediction, the rows of a class are one row.
-        present = np.flatnonzero(found.class_shares)
-        merged = Labelled(present, found.class_shares[present], present)
+        # To a constant prediction, the rows with one label are one row.
+        present, position = np.unique(rows.y, return_inverse=True)
+        merged = Labelled(present, np.bincount(position, rows.weight), np.arange(len(present)))
         constant = Evaluation.of(self.target, np.tile(self.base_rate, (len(present), 1)), merged, threshold)
         result = {
             "rows": len(at),

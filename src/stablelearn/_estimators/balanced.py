@@ -5,17 +5,12 @@ from typing import Self
 import numpy as np
 
 from stablelearn._balancing.weights import check_stopping
-from stablelearn._batches.adaptation import Adaptation
-from stablelearn._core.arrays import to_host
 from stablelearn._core.parameters import check_number_or_auto
 from stablelearn._core.types import Array, Matrix, Table, Vector
 from stablelearn._estimators.crlr import BalancedModel
 from stablelearn._estimators.linear import Penalty
 from stablelearn._estimators.regressor import TableRegressor
 from stablelearn._learners.standardized import StandardizedModel
-
-# The rows from which the size of the errors is estimated, for `expected_scores`.
-NOISE_ROWS = 10_000
 
 
 class BalancedRegressor(BalancedModel, TableRegressor):
@@ -46,7 +41,7 @@ class BalancedRegressor(BalancedModel, TableRegressor):
     importances_ : Series
         The standard deviation of each source column's contribution to the prediction.
     sample_weight_, balance_, objective_, penalties_, n_iter_
-        As for `CRLRClassifier`. Each fifth of the labels takes the place of a class.
+        As for `CRLRClassifier`. Each quarter of the labels takes the place of a class.
 
     Examples
     --------
@@ -83,9 +78,7 @@ class BalancedRegressor(BalancedModel, TableRegressor):
 
         training = self._training_set(X, y, sample_weight, groups=groups)
         self._fit_balanced(training, True, (balance, weight, None), True, l1 and l1 / self.target_.scale, l2)
-        rows = training.rows.sample(NOISE_ROWS)
-        rows = rows._replace(weight=rows.weight + 1e-300)
-        self.noise_ = self.target_.squared_error(to_host(self._predictions(rows.X)), rows)
+        self._record_fit(training)
         return self
 
     def _record(self, model: StandardizedModel, solution: np.ndarray) -> None:
@@ -98,6 +91,3 @@ class BalancedRegressor(BalancedModel, TableRegressor):
 
     def _contributions(self, encoded: Matrix, direction: Array) -> Array:
         return super()._contributions(encoded, direction / self.target_.scale)
-
-    def _fitted_noise(self, adapted: Adaptation | None) -> float:
-        return self.noise_

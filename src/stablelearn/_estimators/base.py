@@ -83,6 +83,9 @@ class TableModel(BaseEstimator):
             self.reference_ = replace(reference, moments=replace(reference.moments, n=worth))
         return training
 
+    def _record_fit(self, training: TrainingSet) -> None:
+        """End a fit: note what the predictions do not say themselves of how sure they are."""
+
     def _target_of(self, y: Vector, sample_weight: Vector) -> Target | None:
         """The target of a fit. None leaves it to `training_set`, which finds classes."""
         return None

@@ -1,6 +1,6 @@
 """What the two stable models share: roles, the hedge, and predicting without manipulated columns."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from stablelearn._core.types import Array, ColumnNames, Estimator, Seed, Table, 
 from stablelearn._estimators.base import TableModel
 from stablelearn._hedge.fit import StableFit, fit_stable
 from stablelearn._learners import Learner
-from stablelearn._learners.contributions import Mixture, Predict, reweighted
+from stablelearn._learners.contributions import Mixture, Predict, reweighted, times_odds
 from stablelearn._tables.names import find_columns
 from stablelearn._tables.training import TrainingSet
 
@@ -123,6 +123,11 @@ class HedgedModel(TableModel):
             return averaging(hedge.wrapped(wrap), reference, ignored, robustness)
 
         return Mixture(build, self.target_.loss, ignored, averaging(hedge, reference, ignored, robustness))
+
+    def _predict_path(self, X: Table, levels: Sequence[float]) -> np.ndarray:
+        """Unadapted predictions at several levels of robustness, of shape (n_rows, n_levels, n_predicted)."""
+        path = self._map_rows(X, lambda encoded: np.stack(self.hedge_.predict_path(encoded, levels), axis=1))
+        return path if (factors := self._class_factors()) is None else times_odds(path, factors)
 
     def _expanded_width(self) -> int:
         # A correction's steps are light but many, so it pays to run them on longer blocks.

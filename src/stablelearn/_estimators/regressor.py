@@ -10,17 +10,21 @@ from stablelearn._batches.adaptation import Adaptation
 from stablelearn._batches.expected import Truth, widening
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.report import MATTERS
+from stablelearn._core.arrays import to_host
 from stablelearn._core.types import Array, Table, Vector
 from stablelearn._estimators.base import TableModel
 from stablelearn._learners import Learner
 from stablelearn._tables.quantity import Quantity, scores_of
+from stablelearn._tables.training import TrainingSet
 
 # Distances between predictions are halved, since what one class gains another loses. This undoes that.
 UNHALVED = 2
+# A named limit on time: the rows from which the size of the errors is estimated.
+NOISE_ROWS = 10_000
 
 
 class TableRegressor(RegressorMixin, TableModel):
-    """A regressor of raw tables. Inside it the label is standardised. A subclass supplies `_fitted_noise`."""
+    """A regressor of raw tables. Inside it the label is standardised."""
 
     target_: Quantity
 
@@ -58,7 +62,13 @@ class TableRegressor(RegressorMixin, TableModel):
 
     def _fitted_noise(self, adapted: Adaptation | None) -> float:
         """The mean squared error in the standardised label, on rows like the training rows."""
-        raise NotImplementedError
+        return self.noise_
+
+    def _record_fit(self, training: TrainingSet) -> None:
+        """A model that holds no rows out goes by its error on those that it was fitted to."""
+        rows = training.rows.sample(NOISE_ROWS)
+        rows = rows._replace(weight=rows.weight + np.finfo(float).tiny)
+        self.noise_ = self.target_.squared_error(to_host(self._predictions(rows.X)), rows)
 
     def _noise(self, adapted: Adaptation | None) -> float:
         """That, on the batch that the model was `adapted` to."""

@@ -1,6 +1,6 @@
 """The default model: find each column's role, and hedge against the suspect ones."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from stablelearn._estimators.classifier import TableClassifier
 from stablelearn._estimators.hedged import HedgedModel
 from stablelearn._hedge.fit import StableFit
 from stablelearn._learners import Learner
-from stablelearn._learners.contributions import reweighted, times_odds
+from stablelearn._learners.contributions import reweighted
 from stablelearn._tables.class_weights import ClassWeight, class_factors
 from stablelearn._tables.training import TrainingSet
 
@@ -103,8 +103,3 @@ class StableClassifier(HedgedModel, TableClassifier):
 
     def _at_rate(self, learner: Learner, rate: Array) -> Learner:
         return reweighted(learner, rate * reciprocal(self.reference_.base_rate))
-
-    def _predict_path(self, X: Table, levels: Sequence[float]) -> np.ndarray:
-        """Unadapted probabilities at several levels of robustness, of shape (n_rows, n_levels, n_classes)."""
-        path = self._map_rows(X, lambda encoded: np.stack(self.hedge_.predict_path(encoded, levels), axis=1))
-        return path if (factors := self._class_factors()) is None else times_odds(path, factors)

@@ -79,9 +79,9 @@ def spell_labels(
         message = f"NA is taken for a class of {name!r}. If it marks a missing label, empty those cells."
         warnings.warn(message, StableLearnWarning, stacklevel=2)
     values = read_numbers(classes).values
-    if len(classes) > FEW_LEVELS and not np.isnan(values).any():
-        if not ((values % 1).any() or any(_PADDED.match(str(label)) for label in classes)):
-            return {cell: int(value) for cell, value in _as_numbers(list(labels)).items()}
+    are_whole = (values % 1 == 0).all() and not any(_PADDED.match(str(label)) for label in classes)
+    if len(classes) > FEW_LEVELS and are_whole:
+        return {cell: int(value) for cell, value in _as_numbers(list(labels)).items()}
     if any(isinstance(label, float) and label % 1 for label in classes):
         return {cell: str(label) for cell, label in labels.items()}
     return labels

@@ -1,7 +1,7 @@
 """A numeric label."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from stablelearn._tables.target import (
     looks_like_a_quantity,
 )
 
-STRATA = 5
+STRATA = 4
 # Squared loss lets one label outweigh all the rest, so a label is wild sooner than a column's value is.
 WILD_RANGES = 2
 # With fewer distinct labels than this, a long jump between two of them is no surprise.
@@ -66,6 +66,10 @@ class Quantity(Target):
         below = np.unique(below.clip(max=len(values) - 2))[: len(values) - 1]
         cuts = values[below] + (values[below + 1] - values[below]) / np.sqrt(5)
         return cls(center, scale, (cuts - center) / scale, bounds=bounds)
+
+    def halved(self) -> Self:
+        """The same with two strata, parted at the median."""
+        return replace(self, cuts=self.cuts[len(self.cuts) // 2 :][:1])
 
     @property
     def loss(self) -> SquaredLoss:

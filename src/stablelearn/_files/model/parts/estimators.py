@@ -1,5 +1,7 @@
 """The estimators: their parameters, under their public names, and their fitted state."""
 
+from dataclasses import replace
+
 from stablelearn._files.model.fields import (
     NUMBER,
     SEED,
@@ -113,6 +115,7 @@ ADAPTING = Part(
     "adapting_classifier", "_estimators.adapting:AdaptingClassifier", STABLE.fields, STABLE.fitted
 )
 _QUANTITY = {"target": Field("target_", one_of(QUANTITY))}
+_NOISY = _QUANTITY | {"noise": Field("noise_", NUMBER)}
 STABLE_REGRESSOR = Part(
     "stable_regressor",
     "_estimators.stable_regressor:StableRegressor",
@@ -124,12 +127,18 @@ BALANCED = Part(
     "_estimators.balanced:BalancedRegressor",
     _settings("balance_penalty", "weight_penalty", "l2_penalty", "l1_penalty", "max_iter", "tol"),
     fitted=CRLR.fitted
-    | _QUANTITY
+    | _NOISY
     | {
         "coefficients": Field("coef_", floats("features")),
         "intercept": Field("intercept_", NUMBER),
-        "noise": Field("noise_", NUMBER),
     },
 )
-REGRESSORS = STABLE_REGRESSOR, BALANCED
+ADAPTING_REGRESSOR = replace(
+    STABLE_REGRESSOR, name="adapting_regressor", home="_estimators.adapting:AdaptingRegressor"
+)
+RIDGE = Part("ridge_regressor", "_estimators.plain:PlainRidge", {}, fitted=_LINEAR | _NOISY)
+BOOSTED_REGRESSOR = Part(
+    "boosting_regressor", "_estimators.plain:PlainBoostedRegressor", BOOSTING.fields, BOOSTING.fitted | _NOISY
+)
+REGRESSORS = STABLE_REGRESSOR, ADAPTING_REGRESSOR, BALANCED, RIDGE, BOOSTED_REGRESSOR
 TABLE_MODELS = STABLE, ADAPTING, CRLR, TWO_STEP, CRLVQ, LOGISTIC, BOOSTING
