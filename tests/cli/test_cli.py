@@ -181,7 +181,7 @@ def test_hostile_text_stays_text(run):
         ("fit absent.csv --target churn", "absent.csv: No such file"),
         ("fit train.csv", "--target"),
         ("fit train.csv --target chrun", "no column 'chrun'"),
-        ("fit train.csv --target fee", "continuous"),
+        ("fit train.csv --target fee --method crlvq", "is a quantity"),
         ("fit train.csv --target age", "'age' is missing in line"),
         ("fit train.csv --target churn --drop nope", "no column 'nope'"),
         ("fit train.csv --target churn --robustness 2", "robustness"),
