@@ -52,7 +52,7 @@ def gather_evidence(
     frame = pd.DataFrame(evidence).iloc[variates.twin[:n_columns]].reset_index(drop=True)
     contribution, error = trees.singly
     return frame.assign(
-        # A label's only cause passes the product rule too, so the rule counts for more where the graphs agree.
+        # A lone cause passes the product rule too, so the rule counts for more where the graphs agree.
         descendant_and_product_rule=expit(frame["graph_descendant"]) * frame["product_rule_holds"],
         parent_and_chi_square=frame["graph_parent"] * frame["given_upstream_chi_square"],
         parent_and_correlation=frame["graph_parent"] * frame["correlation"],
