@@ -67,7 +67,7 @@ class Links:
             found.append(self._grown(np.arange(len(nothing)) == j, self.watched))
         best = min(found, key=self._cost)
         # A lone column, or a suspect that has parted from a cause, needs no group to explain it.
-        if best.sum() == 1 or ((best & self.suspect).any() and (self.roles.cause[~best] > SUSPECT).any()):
+        if best.sum() == 1 or ((best & self.suspect).any() and (self.roles.cause[~best] > SURE_CAUSE).any()):
             return best
         group = self._parted_group()
         return best if group is None else self._grown(group, self.watched)
