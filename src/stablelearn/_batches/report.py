@@ -140,14 +140,17 @@ def _costs(found: Explanation, costed: dict[int, list[Finding]]) -> tuple[Array,
         # As a share of the rows: those that had a gap in training too have lost nothing.
         gone = max(finding.gone for finding in findings) * (1 - found.model.reference.gaps[last.position])
         right = mended if last.repair and not last.repair.codes else without
+        new_share = 1.0
         if last.gone:
             values = found.first.X[rows, last.position]
             is_gone = np.isnan(values) | np.isin(values, last.repair.codes if last.repair else ())
             right = np.where(is_gone[:, None], without, mended)
+            # The other such cells are gaps, or hold the code, by right.
+            new_share = gone / max(is_gone.mean(), gone, 1e-9)
         # The mean of a few draws has an error of its own, which is no cost.
         error = 0 if right is mended else variance * (gone or 1) / n_draws
         impact[i] = total_variation(right, now).mean()
-        cost[i] = max(((right - now) ** 2).sum(axis=1).mean() / 2 - error, 0) + gone * variance
+        cost[i] = max(new_share * ((right - now) ** 2).sum(axis=1).mean() / 2 - error, 0) + gone * variance
     return impact, cost
 
 
