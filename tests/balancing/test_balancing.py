@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime, minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from stablelearn import StableLearnWarning, balancing_weights
-from stablelearn._balancing import objective, quick_weights, treatments
+from stablelearn._balancing import objective, treatments
 from stablelearn._tables.design import Design
 from stablelearn._tables.training import ONE_CLASS, training_set
 from tests.helpers import correlated_flags, equation_2
@@ -135,14 +135,6 @@ def test_screening_keeps_the_columns_that_matter(monkeypatch, labelled):
     _, balance = balancing_weights(sparse.csr_array(X), y if labelled else None, return_balance=True)
     assert balance.table.index.tolist() == [20, 21, 22, 23]
     assert "Of 24 treatments, only the 4" in balance.summary
-
-
-def test_a_few_steps_get_most_of_the_way():
-    Z, y = correlated_flags(2000, 12)
-    schema, target, rows, *_ = training_set(Z, y)
-    weights = quick_weights(rows, schema.n_levels, target)
-    assert weights[y == 1].mean() == pytest.approx(1)
-    assert equation_2(Z, weights) < equation_2(Z, np.ones(2000)) / 3
 
 
 def test_poor_weights_are_warned_of():

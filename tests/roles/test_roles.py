@@ -248,3 +248,8 @@ def test_gains_given_other_columns_equal_those_of_least_squares():
     gains, _ = Variates.of(np.cov(rows.T), np.arange(5), 500).given(np.array([0, 2]))
     lost, gained = left([2]) - left([0, 2]), left([0, 2]) - left([0, 1, 2])
     np.testing.assert_allclose(gains[:2], np.array([lost, gained]) / left([0, 2]), rtol=0.05)
+
+
+def test_a_few_hundred_rows_dismiss_nothing():
+    X, y, _ = datasets.make_feature_selection(300, bias_rate=2.5, random_state=0)
+    assert not discover_roles(X, y)["role"].isin(["proxy", "irrelevant"]).any()

@@ -2,7 +2,6 @@
 
 import warnings
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from stablelearn._balancing.alternation import FLATNESS, choose_penalties
@@ -12,13 +11,11 @@ from stablelearn._balancing.solver import WeightSolver
 from stablelearn._core.blocks import Rows
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parameters import check_number
-from stablelearn._core.types import Array, Table, Vector
+from stablelearn._core.types import Table, Vector
 from stablelearn._tables.design import Design
 from stablelearn._tables.quantity import quantity_if_any
 from stablelearn._tables.target import Target
 from stablelearn._tables.training import ONE_CLASS, training_set
-
-QUICK_STEPS, QUICK_TOL = 5, 1e-2
 
 
 def balancing_weights(
@@ -79,13 +76,6 @@ def balancing_weights(
         warnings.warn(complaint, StableLearnWarning, stacklevel=2)
     weights = rows.join(solver.weights(solver.rows.total_weight))
     return (weights, balance) if return_balance else weights
-
-
-def quick_weights(rows: Rows, n_levels: np.ndarray, target: Target) -> Array:
-    """`balancing_weights` of encoded rows after a few steps, with class shares held and no warnings."""
-    solver = default_solver(rows, Design.fit(rows.overview(), n_levels), target, FLATNESS, QUICK_TOL)
-    solver.solve(None, QUICK_STEPS, QUICK_TOL)
-    return rows.join(solver.weights(solver.rows.total_weight))
 
 
 def check_stopping(max_iter: int, tol: float) -> None:

@@ -74,6 +74,7 @@ class TreeTest:
     boosters: list[Trees]
 
     @classmethod
+    @fork_safe_openmp()
     def fit(
         cls,
         training: TrainingSet,
@@ -92,10 +93,9 @@ class TreeTest:
         settings = shared_settings(target.loss) | _TREES | {"min_data_in_leaf": min(len(X) // 15 + 1, 20)}
         data = lightgbm.Dataset(X, sample.y, weight=sample.weight, categorical_feature=categories)
         stop = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=2e-4)
-        with fork_safe_openmp():
-            result: dict[str, Any] = lightgbm.cv(
-                settings, data, _MAX_TREES, folds, callbacks=[stop], return_cvbooster=True
-            )
+        result: dict[str, Any] = lightgbm.cv(
+            settings, data, _MAX_TREES, folds, callbacks=[stop], return_cvbooster=True
+        )
         grown = result["cvbooster"]
         boosters = [Trees.from_text(each.model_to_string(grown.best_iteration)) for each in grown.boosters]
         return cls(target, sample, columns[:, None] == canonical.source, folds, boosters)

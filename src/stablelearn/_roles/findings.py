@@ -29,6 +29,9 @@ HINT_LOG_ODDS = 6
 DOUBT = 0.3
 # With fewer rows the data is not asked for any role.
 MIN_ROWS = 100
+# With fewer rows than this, a cause worth a hundredth of the label's variance is missed over a third of the
+# time, so no column is dismissed.
+DISMISSAL_ROWS = 500
 
 
 class Examination(NamedTuple):
@@ -118,7 +121,7 @@ def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnName
     places = Places(*np.where(is_stable | is_unstable, known, inferred))
     is_minor = (places.next_to_label < DOUBT) & (places.stand_in + places.other > 0.5)
     is_seen = is_testable(schema.n_levels[moments.scores.columns], len(seen.trees.sample.y))
-    candidates = is_minor & is_seen & (moments.n >= MIN_ROWS)
+    candidates = is_minor & is_seen & (moments.n >= DISMISSAL_ROWS)
     contributes, dismissed = judge_contributions(
         candidates, places.next_to_label, seen.variates, seen.trees, seen.residuals
     )
