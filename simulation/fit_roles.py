@@ -20,15 +20,16 @@ from stablelearn._roles.evidence import OF_TABLE
 from stablelearn._roles.findings import MIN_ROWS, examine
 from stablelearn._roles.fitted_step import COEFFICIENTS, QUESTIONS, REGIMES, Places
 from stablelearn._roles.scores import sum_moments
+from stablelearn._tables.quantity import Quantity
 from stablelearn._tables.training import training_set
 
 N_WORLDS, QUICK_WORLDS, MOST_ROWS = 4000, 60, 25_000
 TRUTH = ["seed", "kind", "place"]
 
 
-def draw_table(seed: int) -> tuple[World, Table]:
+def draw_table(seed: int, numeric: bool = False) -> tuple[World, Table]:
     """A world and one table of it. `site` is None unless the table's owner knows it."""
-    world, rng = draw_world(seed), np.random.default_rng([seed, 1])
+    world, rng = draw_world(seed, numeric_label=numeric), np.random.default_rng([seed, 1])
     # Small tables are drawn less often, since they teach little but the prior.
     table = world.draw(int(MIN_ROWS * (MOST_ROWS / MIN_ROWS) ** rng.beta(1.5, 1)), rng)
     is_known = rng.random() < 0.5 and (np.bincount(table.site) >= environments.MIN_ROWS).sum() > 1
@@ -40,13 +41,13 @@ def true_places(world: World, names: list[str]) -> np.ndarray:
     return np.select([np.isin(names, group) for group in groups], Places._fields[:-1], "other")
 
 
-def evidence_of(seed: int) -> pd.DataFrame | None:
+def evidence_of(seed: int, numeric: bool = False) -> pd.DataFrame | None:
     """The evidence about each column of a world, with its `TRUTH`."""
-    world, (X, y, site) = draw_table(seed)
+    world, (X, y, site) = draw_table(seed, numeric)
     if len(np.unique(y)) < 2:
         return None
     with warnings.catch_warnings(action="ignore"):
-        training = training_set(X, y, None, site)
+        training = training_set(X, y, None, site, target=Quantity.of(y) if numeric else None)
     moments = sum_moments(training.rows, training.schema, training.target, np.zeros(0, dtype=int))
     names = list(X.columns[moments.scores.columns])
     evidence = examine(training, moments, np.zeros(len(names)), seed).evidence
