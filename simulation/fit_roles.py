@@ -1,6 +1,7 @@
 """Fit the step from evidence to roles on simulated worlds.
 
 python -m simulation.fit_roles            # rewrites stablelearn/_roles/coefficients.csv
+python -m simulation.fit_roles --numeric  # rewrites coefficients_numeric.csv, for quantities
 python -m simulation.fit_roles --quick    # a few worlds; writes nothing
 """
 
@@ -24,6 +25,7 @@ from stablelearn._tables.quantity import Quantity
 from stablelearn._tables.training import training_set
 
 N_WORLDS, QUICK_WORLDS, MOST_ROWS = 4000, 60, 25_000
+NUMERIC_WORLDS = 2000
 TRUTH = ["seed", "kind", "place"]
 
 
@@ -98,19 +100,19 @@ def fit_coefficients(columns: pd.DataFrame) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--numeric", action="store_true")
     parser.add_argument(
         "--cache", type=Path, help="keep each world's evidence here; empty it when that changes"
     )
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     gather = joblib.Memory(args.cache, verbose=0).cache(evidence_of)
-    seeds = range(QUICK_WORLDS if args.quick else N_WORLDS)
-    coefficients = fit_coefficients(
-        pd.concat(joblib.Parallel(args.jobs)(map(joblib.delayed(gather), seeds)), ignore_index=True)
-    )
+    seeds = range(QUICK_WORLDS if args.quick else NUMERIC_WORLDS if args.numeric else N_WORLDS)
+    worlds = joblib.Parallel(args.jobs)(joblib.delayed(gather)(seed, args.numeric) for seed in seeds)
+    coefficients = fit_coefficients(pd.concat(worlds, ignore_index=True))
     print(coefficients.to_string())
     if not args.quick:
-        coefficients.to_csv(COEFFICIENTS)
+        coefficients.to_csv(COEFFICIENTS["regression" if args.numeric else "classification"])
 
 
 if __name__ == "__main__":

@@ -10,7 +10,15 @@ from sklearn.metrics import r2_score
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stablelearn import BalancedRegressor, StableLearnWarning, StableRegressor, discover_roles, load, save
+from stablelearn import (
+    BalancedRegressor,
+    LeakageWarning,
+    StableLearnWarning,
+    StableRegressor,
+    discover_roles,
+    load,
+    save,
+)
 from stablelearn._core.losses import SquaredLoss
 from stablelearn.datasets import make_signal_selection
 from tests.helpers import rents
@@ -88,6 +96,16 @@ def test_one_wild_label_is_named_and_does_little(model):
     )
 
 
+def test_a_copy_of_the_label_is_named():
+    with pytest.warns(LeakageWarning, match="'yearly' copies the label"):
+        BalancedRegressor().fit(X.assign(yearly=(12 * y).round()), y)
+
+
+def test_a_long_tail_is_not_followed_past_the_training_rows():
+    skewed, skewed_new = (rows.assign(age=np.exp(2.5 * rows["age"])) for rows in (X[:600], X_new))
+    assert rmse(y_new, StableRegressor().fit(skewed, y[:600]).predict(skewed_new)) < 55
+
+
 @both
 def test_labels_must_be_numbers(model):
     with pytest.raises(ValueError, match="row 3 is 'about 9'"):
@@ -119,6 +137,16 @@ def test_roles_of_a_quantity(stable):
     assert stable.roles_["role"].drop("fee").to_dict() == expected
     assert discover_roles(X, y).equals(stable.roles_)
     assert rmse(y_new, stable.set_params(robustness=1).predict(X_new.assign(deposit=0))) < 64
+
+
+@pytest.mark.parametrize("correlation", [0, 0.9])
+def test_causes_that_move_together_are_told_from_a_biased_column(correlation):
+    train, test = (
+        make_signal_selection(bias_rate=r, correlation=correlation, random_state=0) for r in (2.5, -3)
+    )
+    model, causes = StableRegressor(robustness=1).fit(*train[:2]), train.roles.index[train.roles == "cause"]
+    told = StableRegressor(robustness=0).fit(train.X[causes], train.y)
+    assert rmse(test.y, model.predict(test.X)) < 1.1 * rmse(test.y, told.predict(test.X))
 
 
 def test_a_trend_goes_on_past_the_training_rows():

@@ -33,7 +33,6 @@ from stablelearn._estimators.crlr import BalancedModel
 from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
 from stablelearn._estimators.hedged import HedgedModel
 from stablelearn._tables.names import find_columns
-from stablelearn._tables.quantity import Quantity
 
 PROBE_ROWS, RELEVANCE_ROWS, MAX_STRESSED = 300, 5_000, 24
 ROBUSTNESS = pd.Index([0, 0.25, 0.5, 0.75, 1], name="robustness")
@@ -112,7 +111,7 @@ def audit(
             environment=environment,
             task=task_of(own, task) if own else task,
         )
-        defaults = default_estimators(seed, stable, unstable, isinstance(sample.target, Quantity))
+        defaults = default_estimators(seed, stable, unstable, sample.target.task == "regression")
         candidates = own or defaults
         # From here on, our warnings repeat those or ask for other settings. Other libraries' are kept.
         warnings.simplefilter("ignore", StableLearnWarning)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stablelearn._core.arrays import to_dense
+from stablelearn._core.losses import Loss
 from stablelearn._core.rearrange import overwrite
 from stablelearn._core.types import Array, Matrix
 from stablelearn._roles.findings import MIN_ROWS, Findings
@@ -12,8 +13,8 @@ from stablelearn._roles.findings import MIN_ROWS, Findings
 # The default's prior. A true effect breaks only if something intervenes; an artefact of how the rows were
 # gathered has no reason to last. Each is the chance of breaking while the other columns hold.
 EFFECT_BREAKS, ARTEFACT_BREAKS = 0.15, 0.3
-# Below this probability a column is no suspect, so that a table of plain causes needs no further learner.
-SUSPECT = 0.1
+# Below the first probability a column is no suspect, so that plain causes need no further learner.
+SUSPECT, LIKELY = 0.1, 0.5
 # The trusted learner starts to resample a column at the first case against it, and drops it at the second.
 DOUBTED, DROPPED = 0.4, 0.55
 
@@ -32,7 +33,7 @@ class Breaks(NamedTuple):
     trusted_shares: Array
 
     @classmethod
-    def of(cls, found: Findings, used: Array, unstable: Array) -> "Breaks":
+    def of(cls, found: Findings, used: Array, unstable: Array, loss: Loss) -> "Breaks":
         """`used` marks the table's usable columns, and `unstable` has the positions of those so named."""
         places = found.places
         known = np.maximum.reduce([found.varies, found.vanishes, found.unstable]) * ~found.stable
@@ -45,6 +46,8 @@ class Breaks(NamedTuple):
         acted_on = np.maximum(inferred * has_fallback, known)
         artefact = np.minimum(places.selection_effect + places.stand_in + found.vanishes, acted_on)
         hedged = (EFFECT_BREAKS * (acted_on - artefact) + ARTEFACT_BREAKS * artefact) * (acted_on > SUSPECT)
+        # Without a bound on its loss, a resampled row flattens a trend. Only a likely break is worth that.
+        hedged *= (acted_on >= LIKELY) | (not loss.is_unbounded)
         trusted = np.interp(np.maximum(case_against * has_fallback, known), (DOUBTED, DROPPED), (0, 1))
         if places.stand_in.max() > SUSPECT:
             # Stand-ins are redundant, so it costs little to doubt the table's other suspects along with them.

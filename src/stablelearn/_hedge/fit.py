@@ -63,7 +63,7 @@ def fit_stable(
         if estimator is None
         else partial(fit_own, estimator, target.loss, schema, seed)
     )
-    breaks = Breaks.of(found, schema.used, find_columns(schema.names, unstable))
+    breaks = Breaks.of(found, schema.used, find_columns(schema.names, unstable), target.loss)
     rng, groups = np.random.default_rng(seed), training.sample_groups(size)
     folds = make_folds(target.strata(sample.y), rng, None if groups is None else groups[at])
     hedge, held = _fit_hedge(fit, sample, folds, target, schema.used, found, breaks, codes, rng)

@@ -1,7 +1,7 @@
 """The default learner: a linear model and LightGBM, mixed and calibrated on rows that neither saw."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from stablelearn._learners.long_categories import indicator_counts, telling_cate
 from stablelearn._learners.ridge import RidgePath
 from stablelearn._learners.trees import Trees, shared_settings
 from stablelearn._tables.calendar import NO_CYCLE
-from stablelearn._tables.design import MAX_INDICATORS, Design
+from stablelearn._tables.design import MAX_INDICATORS, VALUE, Design
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.splits import Fold, held_rows
 from stablelearn._tables.target import Target
@@ -29,6 +29,8 @@ MAX_TREES, PATIENCE, MAX_TREE_COLUMNS, LARGE_CELLS = 300, 15, 256, 500_000
 FINE_BINS, COARSE_BINS, BINNED_ROWS = 255, 63, 10_000
 # Trees often win on held-out rows by a margin that a shift takes back, so their share is drawn towards this.
 USUAL_TREE_SHARE, PULL = 0.6, 0.03
+# In deviations. One Gaussian column in 500 reaches this far, in the most rows that are learned from.
+LONG_TAIL = 6
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ def fit_blend(
     sample = Block(canonical.transform(sample.X, keep_gaps=True), sample.y, weight)
     is_long = telling_categories(sample, n_levels, target)
     design = Design.fit(sample, n_levels, max_indicators=indicator_counts(is_long, target))
+    design = _without_long_tails(design, sample.X) if loss.is_unbounded else design
     limits.COEFFICIENTS.check(loss.n_outputs * len(design.source), "The model")
     # In a wide table the linear model chooses the trees' columns, and must not see the rows that judge them.
     wide = len(n_levels) > MAX_TREE_COLUMNS
@@ -111,6 +114,19 @@ def fit_blend(
     coef, tree_weight = coef * scale * np.where(shared, 1, 1 - share), scale * share / len(boosters)
     blend = Blend(loss, canonical, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, tree_weight)
     return blend, loss.inverse_link(scale * (share * trees + (1 - share) * linear).T)
+
+
+def _without_long_tails(design: Design, X: Matrix) -> Design:
+    """The design in which a long-tailed one of the standardised columns `X` stops where training did.
+
+    Its slope rests on a few rows, and new rows would carry it far past them.
+    """
+    if sparse.issparse(X):
+        return design
+    # Rounded up, so that no row's value is stored.
+    reach = np.ceil(np.fmax(np.fmax.reduce(X), -np.fmin.reduce(X)))[design.source]
+    bound = np.where((reach > LONG_TAIL) & (design.level == VALUE), reach, np.inf)
+    return replace(design, low=-bound, high=bound)
 
 
 def _margins(design: Design, X: Matrix, coef: Array) -> Array:

@@ -15,8 +15,9 @@ from stablelearn._roles.contributions import (
     testing_rows,
 )
 from stablelearn._roles.environments import ENVIRONMENT_ROWS, Environments, environment_codes
-from stablelearn._roles.evidence import copies_of_prediction, gather_evidence
+from stablelearn._roles.evidence import MAX_PREDICTORS, copies_of_prediction, gather_evidence
 from stablelearn._roles.fitted_step import Places, shipped_coefficients, weigh_evidence
+from stablelearn._roles.product_rule import Predictors
 from stablelearn._roles.scores import Moments, sum_moments
 from stablelearn._roles.search import search
 from stablelearn._roles.variates import Variates
@@ -32,6 +33,9 @@ MIN_ROWS = 100
 # With fewer rows than this, a cause worth a hundredth of the label's variance is missed over a third of the
 # time, so no column is dismissed.
 DISMISSAL_ROWS = 500
+# Curved links leave a partial correlation of about this where a graph implies none. With classes, whose
+# fitted step was judged without `_given_stand_ins`, that test is not made.
+STRAY_TIE = {"regression": 0.1}
 
 
 class Examination(NamedTuple):
@@ -104,6 +108,19 @@ def examine(training: TrainingSet, moments: Moments, hints: Array, seed: int) ->
     )
 
 
+def _given_stand_ins(places: Places, variates: Variates, stray: float) -> Places:
+    """A stand-in copies the sum of the causes, so given the label and the rest it has no tie with an effect.
+
+    This tells causes that move together from effects, which they otherwise resemble.
+    """
+    tested = variates.ranked[variates.linked[-1, variates.ranked]][:MAX_PREDICTORS]
+    stand_in = places.stand_in[tested] * (places.stand_in[tested] > 0.5)
+    ties = np.bincount(tested, Predictors.of(variates, tested).ties_with(stand_in), len(places.cause))
+    return places.given_effect_ratio(
+        np.exp(-(ties[variates.twin[:-1]] ** 2) / (stray**2 + 1 / variates.n) / 2)
+    )
+
+
 def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnNames, seed: int) -> Findings:
     schema, target, rows, *_ = training
     named_stable, named_unstable = find_columns(schema.names, stable), find_columns(schema.names, unstable)
@@ -116,7 +133,9 @@ def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnName
     )
     seen = examine(training, moments, is_stable * 1 - is_unstable, seed)
 
-    inferred = weigh_evidence(seen.evidence, shipped_coefficients())
+    inferred = weigh_evidence(seen.evidence, shipped_coefficients(target.task))
+    if (stray := STRAY_TIE.get(target.task)) and (inferred.stand_in > 0.5).any():
+        inferred = _given_stand_ins(inferred, seen.variates, stray)
     known = Places(*np.zeros(np.shape(inferred)))._replace(cause=is_stable, direct_effect=is_unstable)
     places = Places(*np.where(is_stable | is_unstable, known, inferred))
     is_minor = (places.next_to_label < DOUBT) & (places.stand_in + places.other > 0.5)

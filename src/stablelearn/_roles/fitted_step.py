@@ -9,13 +9,17 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from stablelearn._core.types import Array
 
 # A row for each piece of evidence: its range in the simulated worlds, and its weight in each regression.
-COEFFICIENTS = Path(__file__).with_name("coefficients.csv")
+COEFFICIENTS = {
+    "classification": Path(__file__).with_name("coefficients.csv"),
+    "regression": Path(__file__).with_name("coefficients_numeric.csv"),
+}
 # Does it follow from the label? If so, directly? If so, only because of how the rows were selected?
 # If it does not follow, is it a stand-in? If not, a direct cause?
 QUESTIONS = ("follows", "directly", "by_selection", "stands_in", "causes")
@@ -42,10 +46,15 @@ class Places(NamedTuple):
         """The probability of a direct cause or a direct effect, of either kind."""
         return self.cause + self.selection_effect + self.direct_effect
 
+    def given_effect_ratio(self, ratio: Array) -> "Places":
+        """Bayes' rule, for evidence that is `ratio` times as likely for an effect as for any other column."""
+        joint = np.array([p * ratio if name.endswith("effect") else p for name, p in self._asdict().items()])
+        return Places(*joint / joint.sum(axis=0))
+
 
 @cache
-def shipped_coefficients() -> pd.DataFrame:
-    return pd.read_csv(COEFFICIENTS, index_col=0)
+def shipped_coefficients(task: str = "classification") -> pd.DataFrame:
+    return pd.read_csv(COEFFICIENTS[task], index_col=0)
 
 
 def weigh_evidence(evidence: pd.DataFrame, coefficients: pd.DataFrame) -> Places:

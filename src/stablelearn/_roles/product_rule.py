@@ -91,6 +91,16 @@ class Predictors:
         adds_up *= np.minimum(explained / (alone.sum(axis=1) + 1e-9), 1)
         return excess, apart, parallel**2 * adds_up * expit(6 * (observed / (size * predicted) - 1.3))
 
+    def ties_with(self, weights: Array) -> Array:
+        """Each column's largest partial correlation with another, times that one's weight.
+
+        It is taken given the label and all the rest.
+        """
+        within = self.correlation - self.links @ self.links.T
+        precision = np.linalg.inv(within + _RIDGE * np.eye(len(within)))
+        partial = np.abs(precision) / np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
+        return ((partial - np.eye(len(within))) * weights).max(axis=1, initial=0)
+
     def ties_within_labels(self) -> Array:
         """Each column's mean log chi-square with the others, among rows with the same label."""
         within = self.correlation - self.links @ self.links.T

@@ -15,6 +15,8 @@ LEAKAGE_ROWS = 2_000
 FALSE_ALARM = 0.01
 # Nearly every honest column is cleared by this many rows, which spares a wide table the full test.
 _SCREENING_ROWS = 64
+# A squared correlation that leaves room for rounding alone, and the distinct labels that rule out chance.
+_COPY, _LEAST_VALUES = 0.9999, 10
 
 
 def warn_of_leakage(X: Matrix, strata: Array, schema: Schema) -> None:
@@ -35,6 +37,18 @@ def warn_of_leakage(X: Matrix, strata: Array, schema: Schema) -> None:
             verb = "equals" if len(counts) == len(first) else "determines"
             message = f"Column {schema.names[j]!r} {verb} the label, which looks like leakage. Drop it."
             warnings.warn(message, LeakageWarning, stacklevel=5)
+
+
+def warn_of_copies(X: Matrix, y: Array, schema: Schema) -> None:
+    """Warn of each column that is a quantity `y` over again, in any units."""
+    cells, labels = to_dense(X[:_SCREENING_ROWS]).astype(float), y[:_SCREENING_ROWS]
+    if len(np.unique(labels)) < _LEAST_VALUES:
+        return
+    cells, labels = cells - cells.mean(axis=0), labels - labels.mean()
+    is_copy = (labels @ cells) ** 2 > _COPY * (labels @ labels) * (cells**2).sum(axis=0)
+    for j in np.flatnonzero(is_copy & schema.used):
+        message = f"Column {schema.names[j]!r} copies the label, which looks like leakage. Drop it."
+        warnings.warn(message, LeakageWarning, stacklevel=5)
 
 
 def _determine(cells: Array, strata: Array, most_values: int) -> Array:

@@ -46,6 +46,7 @@ class Quantity(Target):
     name: str | None = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
     mix_name, score_name = "label's mean", "relative squared error"
+    task = "regression"
 
     @classmethod
     def of(cls, y: Vector, sample_weight: Vector = None) -> Self:

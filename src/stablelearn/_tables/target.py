@@ -34,6 +34,8 @@ class Target(ABC):
     # What reports call the label's distribution, and the first of the `row_scores`.
     mix_name: ClassVar[str]
     score_name: ClassVar[str]
+    # The key to what was fitted for this kind of label.
+    task: ClassVar[str]
 
     @property
     @abstractmethod
@@ -130,6 +132,7 @@ class Classes(Target):
     labels: Array
     name: str | None = None
     mix_name, score_name = "class mix", "Brier score"
+    task = "classification"
 
     @classmethod
     def of(cls, labels: Array, counts: Array | None = None, declared: bool = False) -> Self:
