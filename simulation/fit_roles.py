@@ -25,7 +25,7 @@ from stablelearn._tables.quantity import Quantity
 from stablelearn._tables.training import training_set
 
 N_WORLDS, QUICK_WORLDS, MOST_ROWS = 4000, 60, 25_000
-NUMERIC_WORLDS = 2000
+NUMERIC_WORLDS = 1900
 TRUTH = ["seed", "kind", "place"]
 
 

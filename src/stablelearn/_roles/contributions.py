@@ -120,7 +120,7 @@ class TreeTest:
     def _variance(self) -> float:
         y, weight = self.sample.y, self.sample.weight
         deviations = self.target.expand(y) - self.target.base_rate(y, weight)
-        return float(np.average((deviations**2).sum(axis=1), weights=weight))
+        return float(np.average((deviations**2).sum(axis=1), weights=weight)) or 1.0
 
     def contribution(self, columns: Array) -> tuple[float, float]:
         """What shuffling some searched columns together costs, and its standard error."""

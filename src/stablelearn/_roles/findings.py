@@ -111,12 +111,12 @@ def examine(training: TrainingSet, moments: Moments, hints: Array, seed: int) ->
 def _given_stand_ins(places: Places, variates: Variates, stray: float) -> Places:
     """A stand-in copies the sum of the causes, so given the label and the rest it has no tie with an effect.
 
-    This tells causes that move together from effects, which they otherwise resemble.
+    A column that has one is a term of that sum. This tells causes that move together from effects.
     """
     tested = variates.ranked[variates.linked[-1, variates.ranked]][:MAX_PREDICTORS]
-    stand_in = places.stand_in[tested] * (places.stand_in[tested] > 0.5)
+    stand_in = places.stand_in[tested] > 0.5
     ties = np.bincount(tested, Predictors.of(variates, tested).ties_with(stand_in), len(places.cause))
-    return places.given_effect_ratio(
+    return places.with_effects_as_causes(
         np.exp(-(ties[variates.twin[:-1]] ** 2) / (stray**2 + 1 / variates.n) / 2)
     )
 

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 from scipy.special import expit
 
@@ -46,10 +45,11 @@ class Places(NamedTuple):
         """The probability of a direct cause or a direct effect, of either kind."""
         return self.cause + self.selection_effect + self.direct_effect
 
-    def given_effect_ratio(self, ratio: Array) -> "Places":
-        """Bayes' rule, for evidence that is `ratio` times as likely for an effect as for any other column."""
-        joint = np.array([p * ratio if name.endswith("effect") else p for name, p in self._asdict().items()])
-        return Places(*joint / joint.sum(axis=0))
+    def with_effects_as_causes(self, kept: Array) -> "Places":
+        """Each column keeps this share of its probability of being an effect. The rest goes to `cause`."""
+        effects = {name: p for name, p in self._asdict().items() if name.endswith("effect")}
+        cause = self.cause + (1 - kept) * sum(effects.values())
+        return self._replace(cause=cause, **{name: kept * p for name, p in effects.items()})
 
 
 @cache
