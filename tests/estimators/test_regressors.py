@@ -171,6 +171,7 @@ def test_intervals_of_a_skewed_label_widen_as_it_grows():
 
 
 @pytest.mark.parametrize(("link", "best"), [(0, 46), (-0.6, 43)])
+@pytest.mark.filterwarnings("ignore:The expected scores")
 def test_a_changed_link_is_found_and_followed(stable, link, best):
     batch, labels = rents(3000, 2, link)
     assert stable.check(batch).query("matters").index.tolist() == ["deposit"]
