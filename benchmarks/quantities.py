@@ -22,7 +22,7 @@ RATES, CORRELATIONS = (2.5, -3, -1.5, 1.5, 3), (0, 0.5, 0.9)
 
 
 def tuned_trees() -> GridSearchCV:
-    trees = LGBMRegressor(learning_rate=0.08, verbosity=-1)
+    trees = LGBMRegressor(learning_rate=0.08, n_jobs=1, verbosity=-1)
     return GridSearchCV(trees, {"num_leaves": [7, 31], "n_estimators": [100, 300]}, cv=3)
 
 
