@@ -53,9 +53,7 @@ def _differences(model):
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(
-    [StableRegressor(), BalancedRegressor(tol=1e-9)], expected_failed_checks=_differences
-)
+@parametrize_with_checks([StableRegressor(), BalancedRegressor()], expected_failed_checks=_differences)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
