@@ -56,7 +56,7 @@ def test_a_shift_that_only_makes_the_rows_harder_does_not_hide_a_models_protecti
     names = pd.Index([PLAIN, STABLE, "base rate"])
     evidence = Evidence.gather(names, trials, np.ones((1, 2), dtype=bool), np.arange(40), 0)
     hidden = Choice(evidence, {name: default_estimators(0)[name] for name in names[:2]}, is_expected=True)
-    chosen, verdict = judge(hidden, None, [], NO_COLUMNS)
+    chosen, verdict = judge("Brier score", hidden, None, [], NO_COLUMNS)
     assert chosen == STABLE and "is 0.000 against 0.060" in verdict
 
 
@@ -66,14 +66,16 @@ def test_a_lead_that_may_be_luck_does_not_move_the_advice_from_the_default_model
 
 
 def test_nothing_is_paid_for_a_worst_case_that_the_base_rate_beats():
-    chosen, verdict = judge(choice({PLAIN: (0.1, 0.6, 0.9), STABLE: (0.12, 0.27, 0.9)}), None, [], NO_COLUMNS)
+    chosen, verdict = judge(
+        "Brier score", choice({PLAIN: (0.1, 0.6, 0.9), STABLE: (0.12, 0.27, 0.9)}), None, [], NO_COLUMNS
+    )
     assert chosen == PLAIN
     assert "not safe" in verdict and "0.250" in verdict and "No model here is" in verdict
 
 
 def test_auc_is_given_up_only_for_a_shift_that_is_expected():
     models = {PLAIN: (0.1, 0.4, 0.9), STABLE: (0.1, 0.24, 0.9), FULL: (0.13, 0.13, 0.85)}
-    chosen, verdict = judge(choice(models), None, [], NO_COLUMNS)
+    chosen, verdict = judge("Brier score", choice(models), None, [], NO_COLUMNS)
     assert chosen == STABLE and "may give up 0.050 of AUC" in verdict
     assert choice(models, is_expected=True).best() == FULL
 
@@ -85,7 +87,7 @@ def test_a_lucky_auc_of_the_default_model_does_not_rule_out_its_own_adapting_for
 
 def test_advice_to_adapt_names_a_model_for_single_rows():
     models = {PLAIN: (0.1, 0.4, 0.9), STABLE: (0.11, 0.2, 0.9), ADAPT: (0.1, 0.13, 0.9)}
-    chosen, verdict = judge(choice(models), None, [], NO_COLUMNS)
+    chosen, verdict = judge("Brier score", choice(models), None, [], NO_COLUMNS)
     assert chosen == ADAPT and "for single rows, use the stable model, at 0.110 and 0.200" in verdict
 
 

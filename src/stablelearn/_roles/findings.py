@@ -134,6 +134,12 @@ def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnName
     seen = examine(training, moments, is_stable * 1 - is_unstable, seed)
 
     inferred = weigh_evidence(seen.evidence, shipped_coefficients(target.task))
+    if len(seen.variates.ranked) < 2:
+        # A direction shows only in how a column goes with others, and every simulated world had some.
+        either = (1 - inferred.other) / 2
+        inferred = Places(*np.zeros(np.shape(inferred)))._replace(
+            cause=either, direct_effect=either, other=inferred.other
+        )
     if (stray := STRAY_TIE.get(target.task)) and (inferred.stand_in > 0.5).any():
         inferred = _given_stand_ins(inferred, seen.variates, stray)
     known = Places(*np.zeros(np.shape(inferred)))._replace(cause=is_stable, direct_effect=is_unstable)
