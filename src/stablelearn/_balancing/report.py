@@ -8,7 +8,7 @@ import pandas as pd
 
 from stablelearn._balancing.objective import TreatedRows, covariance
 from stablelearn._balancing.solver import WeightSolver
-from stablelearn._core.arrays import reciprocal, to_host
+from stablelearn._core.arrays import cast, reciprocal, sum_by_class
 from stablelearn._core.blocks import Block
 
 FLAT_SHARE, COLLAPSED_SHARE = 0.999, 0.1
@@ -139,7 +139,7 @@ class Balance:
 
 
 def _count_rows(block: Block, n_classes: int) -> tuple[np.ndarray]:
-    return (np.bincount(to_host(block.y), to_host(block.weight) > 0, n_classes),)
+    return (sum_by_class(cast(block.weight > 0, np.float64), block.y, n_classes),)
 
 
 def _dependence(rows: TreatedRows, moments: np.ndarray) -> np.ndarray:
