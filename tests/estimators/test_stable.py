@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from stablelearn import StableClassifier, datasets, shifts
 from stablelearn._learners import importance
+from tests.helpers import brier
 
 FOLDS = "Repeating a row can put copies of it on both sides of a validation fold; weighting it cannot."
 EXPECTED = {f"check_sample_weight_equivalence_on_{kind}_data": FOLDS for kind in ("dense", "sparse")}
@@ -20,10 +21,6 @@ EXPECTED = {f"check_sample_weight_equivalence_on_{kind}_data": FOLDS for kind in
 @parametrize_with_checks([StableClassifier()], expected_failed_checks=lambda _: EXPECTED)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
-
-
-def brier(model, X, y):
-    return np.mean((model.predict_proba(X)[:, 1] - (y == model.classes_[1])) ** 2)
 
 
 def at(model, robustness):
