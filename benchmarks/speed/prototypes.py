@@ -52,7 +52,8 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
     ours, theirs = (
         seconds(lambda new=new: _stream(new(), *long), 3) for new in (CRLVQClassifier, SGDClassifier)
     )
-    yield Comparison(f"Causal-RLVQ partial_fit, {10 * n:,} x 50", ours, "SGDClassifier.partial_fit", theirs)
+    job = f"Causal-RLVQ partial_fit, {10 * n:,} x 50"
+    yield Comparison(job, ours, "SGDClassifier.partial_fit", theirs, limit=2.5)
 
     words = sparse.random_array((n, 1_000), density=0.01, format="csr", random_state=0)
     label = words[:, :50].sum(axis=1) > 0
