@@ -97,8 +97,8 @@ def labelled_images(model: "Estimator", path: Path) -> "DataFrame":
 
 
 def _require_classes(images: "DataFrame") -> None:
-    if (loose := images["label"].isna()).any():
-        first = images["path"][loose].iloc[0]
+    if (unfiled := images["label"].isna()).any():
+        first = images["path"][unfiled].iloc[0]
         raise ValueError(f"{first} has no class. Put each image in its class's folder.")
 
 

@@ -8,6 +8,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from functools import cache
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -30,7 +31,7 @@ _EXTRAS = {
 
 app = App(
     name="stablelearn",
-    help="Classification that stays accurate when the data shifts. Start with: stablelearn demo",
+    help="Prediction that stays accurate when the data shifts. Start with: stablelearn demo",
     version=__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_int_as_exit_code_else_zero",
@@ -63,7 +64,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     try:
         with warnings.catch_warnings(), watching(progress_bars if sys.stderr.isatty() else None):
-            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            # A command may read a file twice, and what it finds there is news only once.
+            note_once = cache(note)
+            warnings.showwarning = lambda message, *_, **__: note_once(f"Warning: {message}")
             status = app(arguments, exit_on_error=False, print_error=False)
             sys.stdout.flush()
             return int(status)

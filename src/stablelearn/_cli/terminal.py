@@ -1,6 +1,7 @@
 """Results on standard output; notes and progress on standard error. A user's text is never markup."""
 
 import json
+import math
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from stablelearn._core.output import listing, plain_data, printable, wrapped
 
 MAX_WIDTH = 110
 MAX_LISTED = 20
+_ROUNDING_ERROR = 1e-12
 
 
 def say(text: str = "") -> None:
@@ -26,7 +28,7 @@ def say_json(result: Any) -> None:
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], limit: int = MAX_LISTED) -> None:
-    """Print at most `limit` rows, with floats to three places."""
+    """Print at most `limit` rows. A float gets the decimal places that suit its row and its column."""
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
     from rich.table import Table
@@ -36,8 +38,13 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], limit: in
     for j, title in enumerate(header):
         is_figure = all(isinstance(row[j], float) for row in rows)
         table.add_column(Text(printable(title)), justify="right" if is_figure else "left", overflow="fold")
+    sizes = [_largest(column) for column in zip(*rows, strict=True)]
     for row in rows[:limit]:
-        table.add_row(*(Text(_cell(value)) for value in row))
+        cells = (
+            figure(value, min(_largest(row), size)) if isinstance(value, float) else printable(value)
+            for value, size in zip(row, sizes, strict=True)
+        )
+        table.add_row(*map(Text, cells))
     console = Console(width=_width())
     with console.capture() as drawn:
         console.print(table)
@@ -50,10 +57,19 @@ def mention(items: Iterable[Any]) -> str:
     return listing(items, MAX_LISTED, quoted=False) or "(none)"
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.3f}" if value == value else ""
-    return printable(value)
+def figure(value: float, scale: float | None = None, sign: str = "") -> str:
+    """Three decimal places; fewer from 10 up, and more if `scale`, the size of its kind, is under 0.01."""
+    if math.isnan(value):
+        return ""
+    scale = abs(value) if scale is None else scale
+    places = 3 - sum(abs(value) >= bound for bound in (10, 100, 1000))
+    if _ROUNDING_ERROR < scale < 0.01:
+        places = 2 - math.floor(math.log10(scale))
+    return f"{value:{sign},.{places}f}"
+
+
+def _largest(values: Iterable[object]) -> float:
+    return max((abs(v) for v in values if isinstance(v, float) and math.isfinite(v)), default=0.0)
 
 
 def _width() -> int:
