@@ -10,7 +10,6 @@ from stablelearn._prototypes.kernel import (
     MatrixMetric,
     Rates,
     minima_by_sweep,
-    padded,
     present,
 )
 
@@ -50,17 +49,17 @@ def test_the_sweep_equals_a_double_loop(parabolas):
 def test_the_kernel_equals_a_literal_loop_with_ties_gaps_and_groups(seed, sweep):
     rng = np.random.default_rng(seed)
     p = rng.integers(1, 20)
-    X = rng.normal(size=(25, p)).round(rng.choice([0, 8]))
+    X = rng.normal(size=(40, p)).round(rng.choice([0, 8]))
     X[rng.random(X.shape) < rng.choice([0, 0.3, 0.8])] = np.nan
-    y, group = rng.integers(3, size=25), rng.integers(p, size=p) if seed % 2 else np.arange(p)
+    y, group = rng.integers(3, size=40), rng.integers(p, size=p) if seed % 2 else np.arange(p)
     labels, rates = np.array([0, 0, 1, 2]), (0.1, rng.choice([1e-3, 0.02]), rng.choice([0.0, 0.5, 2.0]))
     prototypes, relevances = rng.normal(size=(4, p)), rng.dirichlet(np.ones(p))
     expected = prototypes.copy(), relevances.copy()
     literal_pass(X, y, group, expected[0], labels, expected[1], *rates)
-    order = (np.argsort(X, axis=1) if sweep else np.empty((0, 0))).astype(np.uint32)
-    prototypes, metric = padded(prototypes), DiagonalMetric.of(relevances, rates[2], group, order)
-    present(X, y, np.arange(25), prototypes, labels, metric, False, Rates(*map(float, rates[:2])))
-    np.testing.assert_allclose(prototypes[:, :p], expected[0], atol=1e-9)
+    order = np.argsort(X, axis=1).astype(np.uint32) if sweep else None
+    metric, rates = DiagonalMetric.of(relevances, rates[2], group, float), Rates(*map(float, rates[:2]))
+    prototypes = present(X, y, np.arange(40), order, prototypes, labels, metric, False, rates)
+    np.testing.assert_allclose(prototypes, expected[0], atol=1e-9)
     np.testing.assert_allclose(metric.relevances[:p], expected[1], atol=1e-9)
 
 
@@ -89,19 +88,19 @@ def test_a_matrix_step_goes_down_the_finite_differences_of_the_cost(seed, genera
     x = np.nan_to_num(X[0])
     by_w = finite_differences(lambda w: matrix_cost(x, y[0], w, labels, omega, noise, generalized), w)
     by_omega = finite_differences(lambda o: matrix_cost(x, y[0], w, labels, o, noise, generalized), omega)
-    prototypes, metric = padded(w), MatrixMetric.of(omega, noise, 4)
-    present(X, y, np.arange(1), prototypes, labels, metric, generalized, Rates(0.3, 0.7))
+    metric = MatrixMetric.of(omega, noise, 4)
+    prototypes = present(X, y, np.arange(1), None, w, labels, metric, generalized, Rates(0.3, 0.7))
     moved = omega - 0.7 * by_omega
-    np.testing.assert_allclose(prototypes[:, :p], w - 0.3 * by_w, atol=1e-6)
+    np.testing.assert_allclose(prototypes, w - 0.3 * by_w, atol=1e-6)
     np.testing.assert_allclose(metric.omega[:, :p], moved / np.linalg.norm(moved), atol=1e-6)
 
 
 @pytest.mark.parametrize(("labels", "w"), [([0, 0], 1.0), ([1, 1], 1.0), ([0, 1], 0.0)])
 def test_a_row_without_two_classes_to_choose_from_or_on_both_moves_nothing(labels, w):
-    prototypes, metric = padded(np.full((2, 4), w)), MatrixMetric.of(np.eye(4) / 2, np.zeros(4), 2)
-    rows = np.zeros((1, 4)), np.array([0]), np.arange(1)
-    present(*rows, prototypes, np.array(labels), metric, True, Rates(1.0, 1.0))
-    assert (prototypes[:, :4] == w).all() and (metric.omega[:, :4] == np.eye(4) / 2).all()
+    metric = MatrixMetric.of(np.eye(4) / 2, np.zeros(4), 2)
+    rows = np.zeros((1, 4)), np.array([0]), np.arange(1), None
+    prototypes = present(*rows, np.full((2, 4), w), np.array(labels), metric, True, Rates(1.0, 1.0))
+    assert (prototypes == w).all() and (metric.omega[:, :4] == np.eye(4) / 2).all()
 
 
 def test_matrix_distances_equal_their_definition_and_those_between_coordinates():

@@ -8,14 +8,14 @@ slope depends on which class is nearest instead. Arrays have one row per class a
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
 from scipy.special import softmax
 
 # Prior precisions, with slopes measured against the typical excess distance.
 OFFSET_PRECISION, SLOPE_PRECISION, SLOPE_SPREAD_PRECISION = 0.02, 0.02, 2.0
 # In a stream, prototypes move, so what was learned this many rows ago counts for 1/e.
 MEMORY_ROWS = 20_000
-MAX_STEPS, TOLERANCE = 50, 1e-12
+# Newton's last step is still taken, and about squares the error that this tolerance allows.
+MAX_STEPS, TOLERANCE = 50, 1e-8
 
 
 @dataclass(frozen=True)
@@ -41,31 +41,35 @@ class Calibration:
 
     def updated(self, distances: np.ndarray, y: np.ndarray, weight: np.ndarray) -> "Calibration":
         """The most probable parameters after some more rows, by Newton's method."""
-        n_classes, rows = len(self.offsets), np.arange(len(y))
+        n_classes, n_slopes = len(self.offsets), len(self.slopes)
         excess, slope_of = _excess(distances), self._slope_of(distances)
-        by_slope = sparse.csr_array((weight, (slope_of, rows)), shape=(len(self.slopes), len(y)))
+        # Each row's weight, in the column of its slope.
+        by_slope = weight[:, None] * (slope_of[..., None] == np.arange(n_slopes))
         unplaced = np.where(np.isinf(distances[:, 0]), -np.inf, 0)
-        observed = np.bincount(y, weight, n_classes)
+        own_excess = excess.take(y * len(y) + np.arange(len(y)))
+        observed = np.concatenate([np.bincount(y, weight, n_classes), -own_excess @ by_slope])
         start = np.concatenate([self.offsets, self.slopes])
-        free = slice(n_classes if len(self.slopes) > 1 else 0, None)
+        free = slice(n_classes if n_slopes > 1 else 0, None)
 
         def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray]:
-            logits = (theta[:n_classes] + unplaced)[:, None] - theta[n_classes:][slope_of] * excess
-            logits -= logits.max(axis=0)
-            chances = np.exp(logits)
-            total = chances.sum(axis=0)
+            logits = excess * -theta[n_classes:][slope_of]
+            logits += (theta[:n_classes] + unplaced)[:, None]
+            logits -= (top := logits.max(axis=0))
+            chances = np.exp(logits, out=logits)
+            chances /= (total := chances.sum(axis=0))
             penalty = (theta - start) @ self.precision @ (theta - start) / 2
-            return weight @ (np.log(total) - logits[y, rows]) + penalty, chances / total
+            return weight @ (np.log(total) + top) - theta @ observed + penalty, chances
 
         theta, (loss, chances) = start, evaluate(start)
         for _ in range(MAX_STEPS):
-            centred = excess - (chances * excess).sum(axis=0)
-            gradient = np.concatenate([chances @ weight - observed, by_slope @ centred[y, rows]])
-            gradient += self.precision @ (theta - start)
-            offsets = np.diag(chances @ weight) - (chances * weight) @ chances.T
-            mixed = -(by_slope @ (chances * centred).T)
-            slopes = np.diag(by_slope @ (chances * centred**2).sum(axis=0))
-            hessian = self.precision + np.block([[offsets, mixed.T], [mixed, slopes]])
+            centred = excess - (mean_excess := np.einsum("ci,ci->i", chances, excess))
+            expected, spread = np.concatenate([chances @ weight, -mean_excess @ by_slope]), chances * centred
+            gradient = expected - observed + self.precision @ (theta - start)
+            variances = np.einsum("ci,ci->i", spread, centred) @ by_slope
+            hessian = self.precision + np.diag(np.concatenate([expected[:n_classes], variances]))
+            hessian[:n_classes, :n_classes] -= (chances * weight) @ chances.T
+            hessian[:n_classes, n_classes:] -= (mixed := spread @ by_slope)
+            hessian[n_classes:, :n_classes] -= mixed.T
             step = np.zeros_like(theta)
             step[free] = np.linalg.solve(hessian[free, free], -gradient[free])
             if -gradient @ step < TOLERANCE * (1 + loss):
@@ -84,15 +88,19 @@ class Calibration:
         return replace(self, precision=kept * self.precision + (1 - kept) * prior)
 
     def _slope_of(self, distances: np.ndarray) -> np.ndarray:
-        return distances.argmin(axis=0) if len(self.slopes) > 1 else np.zeros(distances.shape[1], int)
+        return distances.argmin(axis=0) if len(self.slopes) > 1 else np.array(0)
 
 
 def _prior_precision(n_classes: int, n_slopes: int, typical_excess: float) -> np.ndarray:
     mean = np.full((n_slopes, n_slopes), 1 / n_slopes)
     slopes = SLOPE_PRECISION * mean / n_slopes + SLOPE_SPREAD_PRECISION * (np.eye(n_slopes) - mean)
-    return linalg.block_diag(OFFSET_PRECISION * np.eye(n_classes), slopes * typical_excess**2)
+    precision = OFFSET_PRECISION * np.eye(n_classes + n_slopes)
+    precision[n_classes:, n_classes:] = slopes * typical_excess**2
+    return precision
 
 
 def _excess(distances: np.ndarray) -> np.ndarray:
     """Each distance less the least; 0 for a class that has no prototype yet."""
-    return np.nan_to_num(distances - distances.min(axis=0), posinf=0, copy=False)
+    excess = distances - distances.min(axis=0)
+    excess[np.isinf(distances[:, 0])] = 0
+    return excess

@@ -8,36 +8,43 @@ All compiled code is in this file, since numba's cache notices no change to anot
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from math import isnan, sqrt
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba import types
 from numba.extending import overload
 
 from stablelearn._core.compiling import compiled
+from stablelearn._core.types import DType
 
-# Up to this width, trying every pair in vector registers beats the linear sweep and its branches.
-MOST_PAIRED_COLUMNS = 160
-# Shuffled rows miss the cache. Fetched this many at a time, their waits overlap.
-_ROWS_AHEAD = 16
+# Up to this length of a row, trying every pair in vector registers beats the linear sweep and its branches.
+MOST_PAIRED_BYTES = 2048
+# A metric is given this many rows at once. Shuffled rows miss the cache, and fetched together their waits
+# overlap. A call also counts references to the metric's arrays, which takes longer than a narrow row.
+_TILE_ROWS = 32
 
 # These flags let sums vectorise. The others would assume that there are no gaps.
 _compiled = compiled(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @_compiled
-def minima_by_pairs(x: np.ndarray, cost: np.ndarray, group: np.ndarray, out: np.ndarray) -> None:
+def minima_by_pairs(x: np.ndarray, cost: np.ndarray, group: np.ndarray, count: int, out: np.ndarray) -> None:
     """Set out[j] to the least (x[j] - x[k])^2 + cost[k] over k of another group, or to inf if there is none.
 
-    The length is a multiple of four, padded with gaps, which lose every comparison.
+    After `count` values, `x` is `padded` with gaps, which lose every comparison.
     """
-    out[:] = np.inf
-    for first in range(0, len(x), 4):
+    for j in range(len(x)):
+        out[j] = np.inf
+    for first in range(0, count, 8):
         for j in range(len(x)):
             least = out[j]
-            for k in range(4):
-                value = (x[j] - x[first + k]) ** 2 + cost[first + k]
-                least = value if (group[j] != group[first + k]) & (value < least) else least
+            for k in range(8):
+                at = np.uint32(first + k)
+                offset = x[j] - x[at]
+                value = offset * offset + cost[at]
+                value = value if value < least else least
+                least = value if group[j] != group[at] else least
             out[j] = least
 
 
@@ -117,6 +124,24 @@ class Rates(NamedTuple):
     metric: float
 
 
+class Tile(NamedTuple):
+    """The next visits: their positions in the table, and from the top down their rows and classes."""
+
+    visits: np.ndarray
+    rows: np.ndarray
+    classes: np.ndarray
+
+
+class Prototypes(NamedTuple):
+    """The `padded` prototypes and their classes, room for a row's distances to them, and which rule holds."""
+
+    points: np.ndarray
+    labels: np.ndarray
+    distances: np.ndarray
+    n_axes: int
+    generalized: bool
+
+
 class Winners(NamedTuple):
     """The derivatives of a row's cost: by the distance to each of the prototypes `which`, and by the noise.
 
@@ -151,7 +176,7 @@ def glvq(distances: np.ndarray, labels: np.ndarray, label: int, noise: float) ->
             own, right = m, distance
         elif labels[m] != label and distance < wrong:
             other, wrong = m, distance
-    square = (right + wrong) ** 2
+    square = (right + wrong) * (right + wrong)
     if not 0 < square < np.inf:
         return Winners((0, 0), (0.0, 0.0), 0.0)
     return Winners((own, other), (2 * wrong / square, -2 * right / square), 2 * (wrong - right) / square)
@@ -168,68 +193,73 @@ class DiagonalMetric(NamedTuple):
 
     Relevances are then clipped at zero and scaled to sum to one. The partner k is any column of another
     group. A gap (NaN) adds no distance, is no partner, and leaves its prototype value and relevance alone.
-    `order` is `np.argsort(X, axis=1)`, which puts gaps last. It may be empty, at the price of quadratic time.
+    Partners are compared in the rows' own `dtype`, since twice as many float32 fit in a register.
     """
 
     relevances: np.ndarray
     alpha: float
     groups: np.ndarray
-    order: np.ndarray
-    scratch: np.ndarray
+    step: np.ndarray
+    of_partners: tuple[np.ndarray, ...]
     sorted_groups: np.ndarray
 
     @classmethod
-    def of(cls, relevances: np.ndarray, alpha: float, groups: np.ndarray, order: np.ndarray) -> Self:
-        relevances, groups = padded(relevances), padded(groups)
-        return cls(relevances, float(alpha), groups, order, np.zeros((4, len(groups))), groups.copy())
+    def of(cls, relevances: np.ndarray, alpha: float, groups: np.ndarray, dtype: DType) -> Self:
+        relevances, groups = padded(relevances), padded(groups.astype(np.int32))
+        of_partners = tuple(np.zeros((3, len(groups)), dtype))
+        return cls(relevances, float(alpha), groups, np.zeros(len(groups)), of_partners, groups.copy())
 
-    def measure(self, x: np.ndarray, w: np.ndarray, distances: np.ndarray) -> float:
-        for m in range(len(w)):
-            distance = 0.0
-            for j in range(len(x)):
-                offset = x[j] - w[m, j]
-                distance += 0.0 if np.isnan(offset) else self.relevances[j] * offset * offset
-            distances[m] = distance
-        return 0.0
+    def learn(self, tile: Tile, order: np.ndarray | None, model: Prototypes, rates: Rates) -> None:
+        weight, alpha, groups, step, (x, cost, minima), sorted_groups = self
+        (visits, rows, y), (w, labels, distances, n_axes, generalized), width = tile, model, len(weight)
+        for i in range(len(visits)):
+            for m in range(len(w)):
+                distance = 0.0
+                for j in range(width):
+                    offset = rows[i, j] - w[m, j]
+                    distance += 0.0 if isnan(offset) else weight[j] * offset * offset
+                distances[m] = distance
+            winners = glvq(distances, labels, y[i], 0.0) if generalized else lvq1(distances, labels, y[i])
 
-    def update(self, i: int, x: np.ndarray, w: np.ndarray, winners: Winners, rates: Rates) -> None:
-        weight, step, minima, width = self.relevances, self.scratch[0], self.scratch[1], len(x)
-        n_known, share = 0, 0.0
-        for j in range(width):
-            step[j] = 0.0
-            n_known += not np.isnan(x[j])
-            share += 0.0 if np.isnan(x[j]) else weight[j]
-        for side in range(2):
-            winner, phi = winners.which[side], winners.slope[side]
-            for j in range(width if phi else 0):
-                offset = 0.0 if np.isnan(x[j]) else x[j] - w[winner, j]
-                move = phi * rates.prototypes * weight[j] * offset
-                w[winner, j] += move
-                step[j] -= phi * (offset - move) ** 2
-        if rates.metric == 0:
-            return
-
-        if self.alpha != 0 and len(self.order) == 0:
-            minima_by_pairs(x, step, self.groups, minima)
+            n_known, share = 0, 0.0
             for j in range(width):
-                step[j] += self.alpha * minima[j] if minima[j] < np.inf else 0.0
-        elif self.alpha != 0:
-            x_sorted, cost = self.scratch[2], self.scratch[3]
-            for s in range(n_known):
-                k = self.order[i, s]
-                x_sorted[s], cost[s], self.sorted_groups[s] = x[k], step[k], self.groups[k]
-            minima_by_sweep(x_sorted[:n_known], cost, self.sorted_groups, minima)
-            for s in range(n_known):
-                step[self.order[i, s]] += self.alpha * minima[s] if minima[s] < np.inf else 0.0
+                step[j] = 0.0
+                n_known += not isnan(rows[i, j])
+                share += 0.0 if isnan(rows[i, j]) else weight[j]
+            for side in range(2):
+                winner, phi = winners.which[side], winners.slope[side]
+                for j in range(width if phi else 0):
+                    offset = 0.0 if isnan(rows[i, j]) else rows[i, j] - w[winner, j]
+                    move = phi * rates.prototypes * weight[j] * offset
+                    w[winner, j] += move
+                    step[j] -= phi * (offset - move) * (offset - move)
+            if rates.metric == 0:
+                continue
 
-        total = 0.0
-        for j in range(width):
-            step[j] = 0.0 if np.isnan(x[j]) else max(weight[j] + rates.metric * step[j], 0.0)
-            total += step[j]
-        if total > 0:  # A step that would clip every relevance is skipped.
-            scale = share / total
+            # numba compiles only the branch that the type of `order` selects.
+            if order is not None:
+                for s in range(n_known):
+                    k = order[visits[i], s]
+                    x[s], cost[s], sorted_groups[s] = rows[i, k], step[k], groups[k]
+                minima_by_sweep(x[:n_known], cost, sorted_groups, minima)
+                for s in range(n_known):
+                    step[order[visits[i], s]] += alpha * minima[s] if minima[s] < np.inf else 0.0
+            elif alpha != 0:
+                for j in range(width):
+                    x[j], cost[j] = rows[i, j], step[j]
+                minima_by_pairs(x, cost, groups, n_axes, minima)
+                for j in range(width):
+                    step[j] += alpha * minima[j] if minima[j] < np.inf else 0.0
+
+            total = 0.0
             for j in range(width):
-                weight[j] = weight[j] if np.isnan(x[j]) else step[j] * scale
+                moved = weight[j] + rates.metric * step[j]
+                step[j] = 0.0 if isnan(rows[i, j]) | (moved < 0) else moved
+                total += step[j]
+            if total > 0:  # A step that would clip every relevance is skipped.
+                scale = share / total
+                for j in range(width):
+                    weight[j] = weight[j] if isnan(rows[i, j]) else step[j] * scale
 
 
 class MatrixMetric(NamedTuple):
@@ -237,7 +267,7 @@ class MatrixMetric(NamedTuple):
 
     `omega` has the shape (rank, width), and after each step its squares sum to one. Noise of the variance
     `noise[j]` on each axis j would add sum_j noise[j] |omega[:, j]|^2 to every distance, on average, and
-    `measure` returns that. A gap counts as zero. `offsets` keeps x - w, and `images` omega (x - w).
+    the rule is told so. A gap counts as zero. `offsets` keeps x - w, and `images` omega (x - w).
     """
 
     omega: np.ndarray
@@ -250,93 +280,101 @@ class MatrixMetric(NamedTuple):
         omega, noise = padded(omega), padded(noise)
         return cls(omega, noise, np.zeros((n_prototypes, len(noise))), np.zeros((n_prototypes, len(omega))))
 
-    def measure(self, x: np.ndarray, w: np.ndarray, distances: np.ndarray) -> float:
-        omega, offsets = self.omega, self.offsets
-        for m in range(len(w)):
-            for j in range(len(x)):
-                offsets[m, j] = (0.0 if np.isnan(x[j]) else x[j]) - w[m, j]
-            distances[m] = 0.0
-            for r in range(len(omega)):
-                image = 0.0
-                for j in range(len(x)):
-                    image += omega[r, j] * offsets[m, j]
-                self.images[m, r] = image
-                distances[m] += image * image
-        added = 0.0
-        for r in range(len(omega)):
-            for j in range(len(x)):
-                added += self.noise[j] * omega[r, j] * omega[r, j]
-        return added
+    def learn(self, tile: Tile, order: np.ndarray | None, model: Prototypes, rates: Rates) -> None:
+        omega, noise, offsets, images = self
+        (visits, rows, y), (w, labels, distances, _, generalized), (rank, width) = tile, model, omega.shape
+        for i in range(len(visits)):
+            for m in range(len(w)):
+                for j in range(width):
+                    offsets[m, j] = (0.0 if isnan(rows[i, j]) else rows[i, j]) - w[m, j]
+                distances[m] = 0.0
+                for r in range(rank):
+                    image = 0.0
+                    for j in range(width):
+                        image += omega[r, j] * offsets[m, j]
+                    images[m, r] = image
+                    distances[m] += image * image
+            added = 0.0
+            for r in range(rank):
+                for j in range(width):
+                    added += noise[j] * omega[r, j] * omega[r, j]
+            winners = glvq(distances, labels, y[i], added) if generalized else lvq1(distances, labels, y[i])
 
-    def update(self, i: int, x: np.ndarray, w: np.ndarray, winners: Winners, rates: Rates) -> None:
-        omega, offsets, (first, second) = self.omega, self.offsets, winners.which
-        total = 0.0
-        for r in range(len(omega)):
-            by_first = 2 * winners.slope[0] * self.images[first, r]
-            by_second = 2 * winners.slope[1] * self.images[second, r]
-            for j in range(len(x)):
-                w[first, j] += rates.prototypes * by_first * omega[r, j]
-            for j in range(len(x)):
-                w[second, j] += rates.prototypes * by_second * omega[r, j]
-            for j in range(len(x)):
-                by_noise = 2 * winners.noise_slope * self.noise[j] * omega[r, j]
-                gradient = by_first * offsets[first, j] + by_second * offsets[second, j] + by_noise
-                omega[r, j] -= rates.metric * gradient
-                total += omega[r, j] * omega[r, j]
-        scale = 1 / np.sqrt(total)
-        for r in range(len(omega)):
-            for j in range(len(x)):
-                omega[r, j] *= scale
-
-
-def _method(name: str) -> Callable:
-    """A function by which compiled code calls this method of a metric, chosen when it is compiled."""
-
-    def call(*arguments: object) -> object:
-        return getattr(arguments[0], name)(*arguments[1:])
-
-    # The method takes its options from the kernel that calls it.
-    @overload(call, strict=False)
-    def _choose(metric: types.NamedTuple, *_: types.Type) -> Callable:
-        return getattr(metric.instance_class, name)
-
-    return call
+            (first, second), total = winners.which, 0.0
+            for r in range(rank):
+                by_first = 2 * winners.slope[0] * images[first, r]
+                by_second = 2 * winners.slope[1] * images[second, r]
+                for j in range(width):
+                    w[first, j] += rates.prototypes * by_first * omega[r, j]
+                for j in range(width):
+                    w[second, j] += rates.prototypes * by_second * omega[r, j]
+                for j in range(width):
+                    by_noise = 2 * winners.noise_slope * noise[j] * omega[r, j]
+                    gradient = by_first * offsets[first, j] + by_second * offsets[second, j] + by_noise
+                    omega[r, j] -= rates.metric * gradient
+                    total += omega[r, j] * omega[r, j]
+            scale = 1 / sqrt(total)
+            for r in range(rank):
+                for j in range(width):
+                    omega[r, j] *= scale
 
 
-_measure, _update = _method("measure"), _method("update")
+def _learn(metric: DiagonalMetric | MatrixMetric, *arguments: Any) -> None:
+    metric.learn(*arguments)
+
+
+# Compiled code cannot call a method, so the metric's is chosen by its type. It takes its caller's options.
+@overload(_learn, strict=False)
+def _choose_learn(metric: types.NamedTuple, *_: types.Type) -> Callable:
+    return metric.instance_class.learn
 
 
 def padded(values: np.ndarray) -> np.ndarray:
     """A copy whose last axis is filled up with zeros, so that loops over it have no scalar remainder."""
-    wider = np.zeros((*values.shape[:-1], -(-values.shape[-1] // 8) * 8), values.dtype)
+    wider = np.zeros((*values.shape[:-1], -(-values.shape[-1] // 16) * 16), values.dtype)
     wider[..., : values.shape[-1]] = values
     return wider
 
 
-@_compiled
 def present(
     X: np.ndarray,
     y: np.ndarray,
     visits: np.ndarray,
+    order: np.ndarray | None,
     prototypes: np.ndarray,
     labels: np.ndarray,
     metric: DiagonalMetric | MatrixMetric,
     generalized: bool,
     rates: Rates,
-) -> None:
-    """Update the `padded` prototypes and the metric in place, with the rows `visits` in turn.
+) -> np.ndarray:
+    """The prototypes after the rows `visits` in turn. The metric changes in place.
 
-    The rule is `glvq` if `generalized`, and otherwise `lvq1`.
+    The rule is `glvq` if `generalized`, and otherwise `lvq1`. `order` is `np.argsort(X, axis=1)`, which puts
+    gaps last. It may be None, at the price of quadratic time in the search for partners.
     """
-    rows, row_labels = np.full((_ROWS_AHEAD, prototypes.shape[1]), np.nan), np.empty(_ROWS_AHEAD, np.int64)
-    distances = np.empty(len(prototypes))
-    for t, i in enumerate(visits):
-        if t % _ROWS_AHEAD == 0:
-            for slot, ahead in enumerate(visits[t : t + _ROWS_AHEAD]):
-                row_labels[slot] = y[ahead]
-                for j in range(X.shape[1]):
-                    rows[slot, j] = X[ahead, j]
-        x, label = rows[t % _ROWS_AHEAD], row_labels[t % _ROWS_AHEAD]
-        noise = _measure(metric, x, prototypes, distances)
-        winners = glvq(distances, labels, label, noise) if generalized else lvq1(distances, labels, label)
-        _update(metric, i, x, prototypes, winners, rates)
+    # Arrays are made here, since compiling NumPy's constructors takes longer than most fits.
+    model = Prototypes(padded(prototypes), labels, np.empty(len(labels)), X.shape[1], generalized)
+    rows = np.full((_TILE_ROWS, model.points.shape[1]), np.nan, X.dtype)
+    _present(X, y, Tile(visits, rows, np.empty(_TILE_ROWS, y.dtype)), order, model, metric, rates)
+    return model.points[:, : X.shape[1]].copy()
+
+
+@_compiled
+def _present(
+    X: np.ndarray,
+    y: np.ndarray,
+    whole: Tile,
+    order: np.ndarray | None,
+    model: Prototypes,
+    metric: DiagonalMetric | MatrixMetric,
+    rates: Rates,
+) -> None:
+    visits, rows, classes = whole
+    for first in range(0, len(visits), _TILE_ROWS):
+        ahead = visits[first : first + _TILE_ROWS]
+        for slot in range(len(ahead)):
+            i = ahead[slot]
+            classes[slot] = y[i]
+            for j in range(X.shape[1]):
+                rows[slot, j] = X[i, j]
+        _learn(metric, Tile(ahead, rows, classes), order, model, rates)

@@ -32,10 +32,10 @@ class Pace(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Points as the kernel reads them. `order` sorts each row, or is empty where that is not needed."""
+    """Points as the kernel reads them. `order` sorts each row, or is None where that is not needed."""
 
     points: np.ndarray
-    order: np.ndarray
+    order: np.ndarray | None
     y: np.ndarray
     cumulative_weight: np.ndarray
 
@@ -66,13 +66,13 @@ class Trainer:
     only_refines: bool
 
     def prepare(self, block: Block, codebook: Codebook) -> Batch:
-        from stablelearn._prototypes.kernel import MOST_PAIRED_COLUMNS
+        from stablelearn._prototypes.kernel import MOST_PAIRED_BYTES
 
         points = np.require(block.X, self.dtype, ("C", "W"))
         has_partners = isinstance(codebook, DiagonalCodebook) and self.alpha and self.relevance_rate
-        sweeps = has_partners and points.shape[1] > MOST_PAIRED_COLUMNS
-        order = np.argsort(points, axis=1) if sweeps else np.empty((0, 0))
-        return Batch(points, order.astype(np.uint32), block.y.astype(np.int64), np.cumsum(block.weight))
+        sweeps = has_partners and points.shape[1] * points.itemsize > MOST_PAIRED_BYTES
+        order = np.argsort(points, axis=1).astype(np.uint32) if sweeps else None
+        return Batch(points, order, block.y.astype(np.int64), np.cumsum(block.weight))
 
     def step(self, codebook: Codebook, batch: Batch, visits: np.ndarray, pace: Pace) -> Codebook:
         """The codebook after these visits."""
@@ -97,7 +97,7 @@ class Trainer:
             relevances = relevances / relevances.sum()
         automatic = _prototype_step(codebook, pace) * relevances.sum() / (relevances @ relevances)
         rates = _chosen(self.prototype_rate, automatic), relevance_rate
-        metric = DiagonalMetric.of(relevances, self.alpha, self.groups, batch.order)
+        metric = DiagonalMetric.of(relevances, self.alpha, self.groups, self.dtype)
         prototypes = _presented(codebook, batch, visits, metric, rates, generalized=False)
         return replace(codebook, prototypes=prototypes, relevances=metric.relevances[:n_axes])
 
@@ -137,12 +137,12 @@ def _presented(
     generalized: bool,
 ) -> np.ndarray:
     """The prototypes after these visits. The metric changes in place."""
-    from stablelearn._prototypes.kernel import Rates, padded, present
+    from stablelearn._prototypes.kernel import Rates, present
 
-    prototypes, labels = padded(codebook.prototypes), codebook.labels.astype(np.int64)
-    present(batch.points, batch.y, visits, prototypes, labels, metric, generalized, Rates(*rates))
+    rows, labels = (batch.points, batch.y, visits, batch.order), codebook.labels.astype(np.int64)
+    prototypes = present(*rows, codebook.prototypes, labels, metric, generalized, Rates(*rates))
     if not (np.abs(prototypes).max() < 1e100 and np.isfinite(metric[0]).all()):
         raise ValueError(
             "The prototypes ran away. Lower prototype_rate and relevance_rate, or set them to 'auto'."
         )
-    return prototypes[:, : batch.points.shape[1]].copy()
+    return prototypes
