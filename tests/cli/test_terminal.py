@@ -1,5 +1,10 @@
+from pathlib import Path
+
+from stablelearn import load
 from stablelearn._cli import main
 from stablelearn._cli.terminal import say_table
+
+CHURN = Path(__file__).parents[2] / "examples" / "data" / "churn.csv"
 
 
 def test_figures_keep_their_leading_digits_in_any_unit(capsys):
@@ -20,3 +25,10 @@ def test_a_file_that_is_read_twice_is_warned_of_once(tmp_path, capsys):
     capsys.readouterr()
     assert main(["predict", model, str(path), "--adapt"]) == 0
     assert capsys.readouterr().err.count("Skipped") == 1
+
+
+def test_fit_passes_a_metric_to_causal_rlvq_alone(tmp_path):
+    fit = ["fit", str(CHURN), "--target", "churn", "--metric", "matrix", "--output", str(tmp_path / "m")]
+    assert main(fit) == 2
+    assert main([*fit, "--method", "crlvq"]) == 0
+    assert load(tmp_path / "m").metric == "matrix"

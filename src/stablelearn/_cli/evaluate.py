@@ -13,7 +13,7 @@ from stablelearn._cli.options import (
     check_threshold,
     check_two_classes,
 )
-from stablelearn._cli.terminal import mention, say, say_json, say_table
+from stablelearn._cli.terminal import figure, mention, say, say_json, say_table
 
 SCORES = {
     "auc": "AUC",
@@ -95,8 +95,8 @@ def evaluate(
 
 def _say_result(result: dict[str, Any], by: str | None) -> None:
     shares, adapted = result.get("class_shares", {}), result.get("adapted")
-    mix = mention(f"{share:.1%} {label}" for label, share in shares.items())
-    mix = mix if shares else f"the mean is {result['mean']:,.6g}"
+    mix = mention(f"{share:.1%} are {label}" for label, share in shares.items())
+    mix = mix if shares else f"the mean is {figure(result['mean'])}"
     say(f"Scored {result['rows']:,} row{'s' * (result['rows'] > 1)}: {mix}.")
     say()
     header = [
@@ -118,6 +118,7 @@ def _say_result(result: dict[str, Any], by: str | None) -> None:
         say()
         say(f"Adapting: {adapted['summary']}")
     say()
+    say("Calibration, from the lowest predictions to the highest:")
     bins = [
         [
             row["share"],
@@ -175,4 +176,6 @@ def _say_periods(periods: list[dict[str, Any]], by: str) -> None:
 
 
 def _span(ends: list[float] | None, sign: str = "") -> str:
-    return f"{ends[0]:{sign}.3f} to {ends[1]:{sign}.3f}" if ends and ends[0] == ends[0] else ""
+    if not ends or ends[0] != ends[0]:
+        return ""
+    return " to ".join(figure(end, max(map(abs, ends)), sign) for end in ends)

@@ -16,7 +16,7 @@ from stablelearn._cli.options import (
     check_destination,
     named_columns,
 )
-from stablelearn._cli.terminal import mention, say, say_json, say_table
+from stablelearn._cli.terminal import figure, mention, say, say_json, say_table
 from stablelearn._core.progress import track
 
 STRONGEST = 10
@@ -27,6 +27,12 @@ _CLASSIFIERS = {
     "two-step": "TwoStepClassifier",
 }
 _REGRESSORS = {"stable": "StableRegressor", "crlr": "BalancedRegressor"}
+_ROLES = {
+    "cause": "acts on the label",
+    "effect": "follows from the label, or from how rows were selected",
+    "proxy": "only repeats what other columns say",
+    "undecided": "the rows cannot tell",
+}
 
 
 def fit(
@@ -37,6 +43,7 @@ def fit(
     output: Path | None = None,
     drop: Names = (),
     method: Literal["stable", "crlr", "crlvq", "two-step"] = "stable",
+    metric: Literal["diagonal", "matrix"] | None = None,
     robustness: float | None = None,
     stable: Names = (),
     unstable: Names = (),
@@ -66,6 +73,8 @@ def fit(
     method
         stable hedges against suspect columns; the others are the methods of the papers. A quantity takes
         stable or crlr.
+    metric
+        For crlvq: one relevance for each column, the default, or a matrix that also weights pairs of them.
     robustness
         From 0, the ordinary model, to 1, trusted columns only.
     stable
@@ -89,11 +98,14 @@ def fit(
     for option, value in hints.items():
         if method != "stable" and value not in (None, ()):
             raise ValueError(f"--{option} applies only to --method stable.")
+    if metric and method != "crlvq":
+        raise ValueError("--metric applies only to --method crlvq.")
+    settings = {"robustness": robustness, "metric": metric}
     check_destination(output, train)
     columns = target, drop, stable, unstable, environment, weight, group, scheduler, declared != UNDECLARED
     if images.is_image_folder(train, imaging, names_columns=any(columns)):
         kind = stablelearn.vision.ContextClassifier if method == "stable" else None
-        model = _configured((kind or getattr(stablelearn, _CLASSIFIERS[method]))(), robustness, seed)
+        model = _configured((kind or getattr(stablelearn, _CLASSIFIERS[method]))(), settings, seed)
         images.fit(train, imaging, model, method, seed, output, json)
         return
     from stablelearn._cli import inputs, training
@@ -117,7 +129,7 @@ def fit(
                 "if the numbers are codes, --task classification."
             )
         training.say_task(rows, declared)
-        model = _configured(getattr(stablelearn, kinds[method])(), robustness, seed)
+        model = _configured(getattr(stablelearn, kinds[method])(), settings, seed)
         if stable or unstable:
             model.set_params(stable=named_columns(X, stable), unstable=named_columns(X, unstable))
         evidence = rows.fit_arguments(method == "stable")
@@ -133,10 +145,10 @@ def fit(
     say_json(summary) if json else _say_summary(summary)
 
 
-def _configured(model: Any, robustness: float | None, seed: int) -> Any:
+def _configured(model: Any, settings: dict[str, object], seed: int) -> Any:
     if "random_state" in model.get_params():
         model.set_params(random_state=seed)
-    return model if robustness is None else model.set_params(robustness=robustness)
+    return model.set_params(**{name: value for name, value in settings.items() if value is not None})
 
 
 def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
@@ -145,7 +157,7 @@ def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
     columns = model.importances_.to_frame("importance").assign(kind=schema.kinds)[schema.used]
     columns = columns.sort_values("importance", ascending=False, kind="stable")
     if hasattr(model, "roles_"):
-        columns = columns.join(model.roles_[["role", "confidence", "reason"]])
+        columns = columns.join(model.roles_[["role", "confidence", "reason", "cause", "effect", "varies"]])
         columns["trusted"] = columns.index.isin(model.trusted_)
     summary = {
         "rows": n_rows,
@@ -165,10 +177,8 @@ def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
 def _say_summary(summary: dict[str, Any]) -> None:
     columns = summary["columns"]
     if summary["task"] == "regression":
-        kinds, about = (
-            _REGRESSORS,
-            f"mean {summary['mean']:,.6g}, standard deviation {summary['deviation']:,.4g}",
-        )
+        kinds = _REGRESSORS
+        about = f"mean {figure(summary['mean'])}, standard deviation {figure(summary['deviation'])}"
     else:
         kinds, about = _CLASSIFIERS, f"classes {mention(summary['classes'])}"
     say(
@@ -179,16 +189,27 @@ def _say_summary(summary: dict[str, Any]) -> None:
         say(f"Left out: {mention([f'{name} ({reason})' for name, reason in left_out.items()])}.")
     say()
     if summary["method"] == "stable":
-        fields = ["column", "importance", "role", "confidence", "reason"]
-        say_table(fields, [[column[field] for field in fields] for column in columns])
-        if hedged := [c["column"] for c in columns if not c["trusted"] and c["role"] != "irrelevant"]:
-            say()
-            say(f"Hedged against: {mention(hedged)}.")
+        _say_roles(columns)
     else:
         rows = [[column["column"], column["importance"]] for column in columns]
         say_table(["strongest columns", "importance"], rows, STRONGEST)
-    if "balance" in summary:
         say()
+    if "balance" in summary:
         say(summary["balance"]["summary"])
-    say()
+        say()
     say(f"Saved to {summary['output']}." if summary["output"] else "Not saved; name a file with --output.")
+
+
+def _say_roles(columns: list[dict[str, Any]]) -> None:
+    fields = ["column", "importance", "role", "cause", "effect"]
+    header = [*fields[:3], "P(cause)", "P(effect)"]
+    say_table(header, [[column[field] for field in fields] for column in columns])
+    say()
+    found = {column["role"] for column in columns}
+    if key := [f"{role}: {meaning}." for role, meaning in _ROLES.items() if role in found]:
+        say(" ".join(key))
+    if varying := [column["column"] for column in columns if column["varies"]]:
+        say(f"The link with the label differs between environments for {mention(varying)}.")
+    suspects = [column for column in columns if not column["trusted"] and column["importance"] > 0]
+    if hedged := [column["column"] for column in suspects]:
+        say(f"Hedged against: {mention(hedged)}. The model relies less on such columns, which may break.")
