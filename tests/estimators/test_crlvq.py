@@ -11,9 +11,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from stablelearn import load, save
+from stablelearn._core.blocks import Block
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._estimators.crlvq import CRLVQClassifier, relevance_path
-from stablelearn._prototypes import learner
+from stablelearn._prototypes import learner, scaling
 from stablelearn.datasets import make_five_features, make_label_selection, make_lucas
 from tests.helpers import orders
 
@@ -283,3 +284,26 @@ def test_no_epochs_keep_the_given_prototypes_and_an_absent_class_is_ignored():
     given = X[:3], [0, 1, 2]
     model = CRLVQClassifier(epochs=0, initial_prototypes=given, prototypes_per_class={1: 1, 5: 3}).fit(X, y)
     np.testing.assert_allclose(model.prototypes_, X[:2])
+
+
+def test_a_stream_that_presents_a_sample_learns_what_one_of_every_row_does():
+    X, y, _ = make_lucas(60_000, random_state=0)
+    sampled, whole = CRLVQClassifier(), CRLVQClassifier(epochs=1)
+    for model in (sampled, whole):
+        for start in range(0, 60_000, 10_000):
+            model.partial_fit(X[start : start + 10_000], y[start : start + 10_000])
+    assert 0 < abs(sampled.relevances_ - whole.relevances_).sum() < 0.01
+    assert abs(sampled.predict_proba(X) - whole.predict_proba(X)).mean() < 0.005
+
+
+@pytest.mark.parametrize("numbers_only", [False, True])
+def test_a_streams_one_pass_equals_the_design_and_its_sums(mixed, numbers_only):
+    X = mixed[0].select_dtypes("number").dropna(axis=1) if numbers_only else mixed[0]
+    model, rng = CRLVQClassifier().fit(X, mixed[1]), np.random.default_rng(0)
+    design, encoded = model.model_.design.clipped(1.5), model.schema_.encode(X).copy()
+    encoded[rng.random(encoded.shape) < 0.1] = np.nan
+    block = Block(encoded, rng.integers(3, size=len(X)), rng.random(len(X)))
+    points, sums = scaling.project_and_sum(block, design, 3, float)
+    np.testing.assert_allclose(points.X, scaling.project(design, encoded), atol=1e-12)
+    for ours, plain in zip(sums, scaling.ClassSums.of(*points, 3), strict=True):
+        np.testing.assert_allclose(ours, plain, atol=1e-9)

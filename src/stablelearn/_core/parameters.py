@@ -1,5 +1,6 @@
 """Check the numbers that a user sets."""
 
+from functools import lru_cache
 from numbers import Integral, Real
 
 import numpy as np
@@ -43,4 +44,12 @@ def draw_seed(random_state: Seed) -> int:
 
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31 - 1))
+    if isinstance(random_state, int):
+        return _first_draw(random_state)
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+@lru_cache(maxsize=16)
+def _first_draw(seed: int) -> int:
+    """Seeding takes 0.1 ms, which a stream would pay for every batch."""
+    return int(np.random.RandomState(seed).randint(2**31 - 1))

@@ -152,11 +152,15 @@ class CRLVQClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableCl
         return self
 
     def partial_fit(self, X: Table, y: Vector, classes: Vector = None, sample_weight: Vector = None) -> Self:
-        """Make one pass over a batch. Each call counts as an epoch towards `warmup_epochs`.
+        """Learn from one more batch. Each call counts as an epoch towards `warmup_epochs`.
 
         The first batch fixes the columns' types, levels and scales, the starting relevances and what `check`
         compares with, so it should be large and typical. A class gets its prototypes from the first batch
         that holds it. With `standardize`, values are from then on clipped at five standard deviations.
+
+        Every row counts towards the class means and the calibration, and is presented once. But under the
+        defaults, where the means place the prototypes, a late batch of over 500 rows presents only a
+        sample, as `fit` does. A number for `epochs` presents them all.
 
         Parameters
         ----------
@@ -176,7 +180,7 @@ class CRLVQClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableCl
             raise ValueError(f"classes must stay {self.classes_.tolist()}, as on the first call.")
         else:
             model = self.model_
-            if not is_dask(X):
+            if not is_dask(X) and getattr(X, "shape", ())[1:] != (self.n_features_in_,):
                 self._encode(as_table(X)[:1])  # Refuses another width in scikit-learn's words.
             rows = training_set(X, y, sample_weight, target=self.target_, schema=self.schema_).rows
         self.model_, self.adaptation_ = extend(model, rows, self._settings()), None

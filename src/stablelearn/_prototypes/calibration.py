@@ -15,7 +15,7 @@ OFFSET_PRECISION, SLOPE_PRECISION, SLOPE_SPREAD_PRECISION = 0.02, 0.02, 2.0
 # In a stream, prototypes move, so what was learned this many rows ago counts for 1/e.
 MEMORY_ROWS = 20_000
 # Newton's last step is still taken, and about squares the error that this tolerance allows.
-MAX_STEPS, TOLERANCE = 50, 1e-8
+MAX_STEPS, TOLERANCE = 50, 1e-6
 
 
 @dataclass(frozen=True)

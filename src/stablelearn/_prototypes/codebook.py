@@ -70,15 +70,18 @@ class DiagonalCodebook(Codebook):
     relevances: np.ndarray
 
     def distances(self, points: np.ndarray) -> np.ndarray:
+        prototypes, relevances = self.prototypes, self.relevances
         # Measuring from among the prototypes keeps the expanded square exact on columns far from zero.
-        origin = self.prototypes.mean(axis=0)
-        points, prototypes = points - origin, self.prototypes - origin
-        weighted = prototypes * self.relevances
-        distances = (weighted * prototypes).sum(axis=1, keepdims=True)
-        if (gaps := np.isnan(points)).any():
-            points[gaps] = 0
-            distances = (weighted * prototypes) @ ~gaps.T
-        return distances - 2 * weighted @ points.T + np.square(points, out=points) @ self.relevances
+        # Only standardised points come as float32.
+        if points.dtype != np.float32:
+            points, prototypes = points - prototypes.mean(axis=0), prototypes - prototypes.mean(axis=0)
+        weighted = prototypes * relevances
+        lengths = (weighted * prototypes).sum(axis=1, keepdims=True)
+        if np.isnan(points.min(initial=0)):
+            is_known = ~np.isnan(points)
+            points, lengths = np.where(is_known, points, 0), (weighted * prototypes) @ is_known.T
+        products = weighted.astype(points.dtype) @ points.T
+        return lengths - 2 * products + np.square(points) @ relevances.astype(points.dtype)
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
         """A gap is placed at the prototypes' mean."""

@@ -4,7 +4,7 @@ For each row, a metric measures the distances, a rule says how its cost changes 
 metric then moves the prototypes and itself down that cost. A rule sees only distances, and a metric only the
 rule's derivatives, so any rule works with any metric.
 
-All compiled code is in this file, since numba's cache notices no change to another.
+All of the update's compiled code is in this file, since numba's cache notices no change to another.
 """
 
 from collections.abc import Callable

@@ -14,7 +14,7 @@ from stablelearn._core.types import Matrix
 from stablelearn._prototypes.calibration import Calibration
 from stablelearn._prototypes.codebook import Codebook, DiagonalCodebook, MatrixCodebook
 from stablelearn._prototypes.matrix_start import Rank, plain_matrix, rank_of, start_matrix
-from stablelearn._prototypes.scaling import ClassSums, class_sums, project, standardized
+from stablelearn._prototypes.scaling import ClassSums, class_sums, project, project_and_sum, standardized
 from stablelearn._prototypes.start import follow_means, place_prototypes, start_relevances
 from stablelearn._prototypes.training import Batch, Pace, Rate, Trainer
 from stablelearn._tables.design import GAP, MAX_INDICATORS, Design
@@ -32,6 +32,10 @@ MOST_SPARSE_AXES = 2_000
 WIDE_CATEGORY_AXES = 600
 # In a stream, the pace falls as 1 / (rows seen + this), like that of a running mean.
 STREAM_HEAD_START = 1_000
+# A stream's metric moves this many times more slowly than its prototypes.
+STREAM_METRIC_DELAY = 5
+# Where class means place the prototypes, a stream's steps need be no finer than those of an automatic fit.
+STREAM_VISITS = AUTO_EPOCHS * MOST_AUTO_VISITS / STREAM_METRIC_DELAY
 # A stream is scaled by its first batch. Later values are clipped here, or a wild one would drag the model.
 STREAM_DEVIATIONS = 5.0
 # With fewer rows than this, fitted relevances flatter their own rows, and are calibrated on held-out folds.
@@ -58,6 +62,11 @@ class Settings:
     @property
     def fits_start(self) -> bool:
         return (self.standardize or self.metric == "matrix") and self.relevance_rate == "auto"
+
+    @property
+    def rests_on_means(self) -> bool:
+        """Whether a class's only prototype follows its mean, and online steps only refine the model."""
+        return self.fits_start and self.metric == "diagonal" and self.prototype_rate == self.epochs == "auto"
 
     def presented(self, block: Block, totals: np.ndarray) -> Block:
         """Rows that have their class weights already, with the weights by which training draws them.
@@ -191,7 +200,7 @@ def train(model: PrototypeModel, rows: Rows, sample: Block, settings: Settings) 
 
 
 def extend(model: PrototypeModel, rows: Rows, settings: Settings) -> PrototypeModel:
-    """Make one pass over `rows`, block by block. The model's totals must not include them yet."""
+    """Learn from `rows`, block by block. The model's totals must not include them yet."""
     if settings.standardize:
         model = replace(model, design=model.design.clipped(STREAM_DEVIATIONS))
     trainer = _trainer(model, settings, only_refines=False)
@@ -200,19 +209,24 @@ def extend(model: PrototypeModel, rows: Rows, settings: Settings) -> PrototypeMo
         added = np.bincount(block.y, block.weight, len(model.totals))
         model = replace(model, totals=model.totals + added)
         block = _weighted(block, settings.factors(model.totals))
-        if not (n_visits := len(block.y)):
+        if not (n_rows := len(block.y)):
             continue
-        sums, codebook = ClassSums.of(*block, len(added)), model.codebook
+        (block, sums), codebook = (
+            project_and_sum(block, model.design, len(added), trainer.dtype),
+            model.codebook,
+        )
         if settings.prototype_rate == "auto":
             codebook = follow_means(codebook, sums, added, model.totals - added)
         counts = settings.counts * (sums.totals > 0)
         codebook = place_prototypes(codebook, block, sums.class_means, counts, settings.seed)
-        pace = np.log1p(n_visits / (model.n_visits + STREAM_HEAD_START)) / n_visits
+        travel, n_visits = np.log1p(n_rows / (model.n_visits + STREAM_HEAD_START)), n_rows
+        if settings.rests_on_means and not codebook.has_clusters:
+            n_visits = min(n_rows, max(round(travel * STREAM_VISITS), LEAST_AUTO_VISITS))
+        pace = Pace(travel / n_visits, 0 if warming_up else travel / n_visits / STREAM_METRIC_DELAY)
         batch = trainer.prepare(settings.presented(block, model.totals), codebook)
-        visits = batch.visits(n_visits, model.n_epochs)
-        codebook = trainer.step(codebook, batch, visits, Pace(pace, 0 if warming_up else pace / 5))
+        codebook = trainer.step(codebook, batch, batch.visits(n_visits, model.n_epochs), pace)
         model = _calibrated(
-            replace(model, codebook=codebook, n_visits=model.n_visits + n_visits), block, settings
+            replace(model, codebook=codebook, n_visits=model.n_visits + n_rows), block, settings
         )
     return replace(model, n_epochs=model.n_epochs + 1)
 
@@ -245,16 +259,14 @@ def _weighted(block: Block, factors: np.ndarray) -> Block:
 
 
 def _blocks(rows: Rows, design: Design) -> Iterator[Block]:
-    for block in rows.blocks():
-        for part in split(block, len(design.source)):
-            yield part._replace(X=project(design, part.X))
+    return (part for block in rows.blocks() for part in split(block, len(design.source)))
 
 
 def _batches(model: PrototypeModel, rows: Rows, trainer: Trainer, settings: Settings) -> Iterator[Batch]:
     factors = settings.factors(model.totals)
     for block in _blocks(rows, model.design):
         if len(block.y):
-            block = block._replace(weight=block.weight * factors[block.y])
+            block = Block(project(model.design, block.X), block.y, block.weight * factors[block.y])
             yield trainer.prepare(settings.presented(block, model.totals), model.codebook)
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from stablelearn._core.arrays import reciprocal, to_dense
 from stablelearn._core.blocks import Block, add_up, split
-from stablelearn._core.types import Matrix
+from stablelearn._core.types import DType, Matrix
 from stablelearn._tables.design import Design
 
 
@@ -72,6 +72,21 @@ def class_sums(block: Block, design: Design, n_classes: int) -> ClassSums:
     return ClassSums(
         *add_up(ClassSums.of(project(design, X), y, weight, n_classes) for X, y, weight in parts)
     )
+
+
+def project_and_sum(block: Block, design: Design, n_classes: int, dtype: DType) -> tuple[Block, ClassSums]:
+    """A block of encoded rows as points, and their sums, in one pass where NumPy would take nine."""
+    from stablelearn._prototypes.scaling_kernel import scale_and_sum
+
+    zeros = np.zeros(len(design.source))
+    unscaled = replace(design, center=zeros, inverse_scale=zeros + 1, low=zeros - np.inf, high=zeros + np.inf)
+    is_read_whole = unscaled.is_plain and block.X.shape[1] == len(zeros)
+    cells = np.ascontiguousarray(to_dense(block.X)) if is_read_whole else project(unscaled, block.X)
+    scaling = np.array([design.low, design.high, design.center, design.inverse_scale])
+    points, sums = np.empty(cells.shape, dtype), np.zeros((n_classes, 3, len(zeros)))
+    scale_and_sum(cells, block.y, block.weight, scaling, points, sums)
+    totals = np.bincount(block.y, block.weight, n_classes)
+    return block._replace(X=points), ClassSums(sums[:, 0], sums[:, 1], sums[:, 2], totals)
 
 
 def standardized(design: Design, sums: ClassSums, sample: Block) -> Design:

@@ -22,7 +22,7 @@ def place_prototypes(
 ) -> Codebook:
     """Give counts[c] prototypes to each class c that has none: its mean, or its k-means centres."""
     prototypes, labels = [codebook.prototypes], [codebook.labels]
-    for label in np.setdiff1d(np.flatnonzero(counts), codebook.labels):
+    for label in np.flatnonzero((counts > 0) & (np.bincount(codebook.labels, minlength=len(counts)) == 0)):
         centres = class_means[label][None]
         if counts[label] > 1:
             own = sample.take(sample.y == label)
@@ -83,7 +83,9 @@ def _least_squares(sample: Block, separation: np.ndarray, source: np.ndarray, al
     n_rows = sample.weight.sum()
     strength = (separation**2).sum(axis=0)
     top = np.argsort(-strength, kind="stable")[:PAIRED_AXES]
-    points = np.nan_to_num(sample.X[:, top], copy=False) * np.sqrt(sample.weight / n_rows)[:, None]
+    points = sample.X.take(top, axis=1).astype(float, copy=False)
+    points[np.isnan(points)] = 0
+    points *= np.sqrt(sample.weight / n_rows)[:, None]
     correlation, shared = points.T @ points, separation[:, top].T @ separation[:, top]
     evidence = collider_evidence(correlation, shared, source[top], n_rows)
     ridge = RIDGE + RIDGE_PER_ALPHA * alpha * (evidence.max() - evidence)
