@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import batches_rivals as rivals
+from benchmarks.pages import markdown
 from benchmarks.shift_problems import Problem, public_problems
 from simulation.batch_faults import FAULTS, REVERSIBLE
 from simulation.batches import MOVED, draw_batches, training_table
@@ -81,7 +82,7 @@ def judge(problem: Problem, seed: int) -> Iterator[dict]:
             yield about | {"method": method, "excess": value, "harm": value > excess["As fitted"] + HARM}
 
 
-def tables(results: pd.DataFrame) -> Iterator[str]:
+def tables(results: pd.DataFrame) -> Iterator[pd.DataFrame]:
     kind, is_harmful = results["kind"], results["kind"].isin(FAULTS) & (results["damage"] > HARMFUL)
     is_reversible = kind.isin(REVERSIBLE)
     checks = {
@@ -108,16 +109,16 @@ def tables(results: pd.DataFrame) -> Iterator[str]:
             part = results[chosen].dropna(subset=figure).astype({figure: float})
             if len(part):
                 means = part.groupby("method", sort=False)[figure].mean()
-                lines.append([f"{name} ({len(part) // len(means)})", *(f"{mean:.3f}" for mean in means)])
-        lines[:0] = [[title, *means.index], ["---"] * (len(means) + 1)]
-        yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+                lines.append([f"{name} ({len(part) // len(means)})", *means])
+        yield pd.DataFrame(lines, columns=[title, *means.index]).set_index(title)
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the public tables, as for benchmarks.shift")
     parser.add_argument("--quick", action="store_true", help="one seed of two simulated worlds")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--output", type=Path, metavar="FILE", help="also write the results as CSV")
     options, results = parser.parse_args(arguments), []
     with warnings.catch_warnings(action="ignore"):
         for seed in range(1 if options.quick else options.seeds):
@@ -126,7 +127,10 @@ def main(arguments: list[str] | None = None) -> None:
                 public = public_problems(options.data, np.random.default_rng(seed))
                 problems = (problem for problem in public if problem.family == "Natural shift")
             results += [row for problem in problems for row in judge(problem, seed)]
-    print(*tables(pd.DataFrame(results)), sep="\n\n")
+    judged = pd.DataFrame(results)
+    if options.output:
+        judged.to_csv(options.output, index=False, float_format="%.5g")
+    print(*map(markdown, tables(judged)), sep="\n\n")
 
 
 if __name__ == "__main__":

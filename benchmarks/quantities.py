@@ -7,6 +7,7 @@ squares, in standard deviations of the training label, and means over the seeds.
 import argparse
 import copy
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import GridSearchCV
 
+from benchmarks.pages import markdown
 from stablelearn import BalancedRegressor, StableRegressor
 from stablelearn.datasets import make_signal_selection
 
@@ -56,14 +58,30 @@ def judge(n_rows: int, correlation: float, seed: int) -> Iterator[dict]:
         yield {"correlation": correlation, "model": name, **scores}
 
 
+def tables(results: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The errors, and the intervals' coverage. A cell is the figure with no shift / at worst."""
+    means = results.groupby(["model", "correlation"], sort=False).mean(numeric_only=True)
+    for title, figures, style in (
+        ("Error", ["no shift", "worst"], "{:.2f} / {:.2f}"),
+        ("Rows inside the 90% interval", ["cover", "least cover"], "{:.0%} / {:.0%}"),
+    ):
+        cells = means[figures].dropna().apply(lambda pair, style=style: style.format(*pair), axis=1)
+        table = cells.unstack().loc[cells.index.unique("model")]
+        yield table.rename(columns="Correlation {:g}".format).rename_axis(title)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one small table")
-    n_rows, n_seeds, correlations = (300, 1, (0,)) if parser.parse_args().quick else (2000, 3, CORRELATIONS)
-    table = pd.DataFrame(
+    parser.add_argument("--output", type=Path, metavar="FILE", help="also write the results as CSV")
+    options = parser.parse_args()
+    n_rows, n_seeds, correlations = (300, 1, (0,)) if options.quick else (2000, 3, CORRELATIONS)
+    results = pd.DataFrame(
         [row for each in correlations for seed in range(n_seeds) for row in judge(n_rows, each, seed)]
     )
-    print(table.groupby(["correlation", "model"], sort=False).mean().round(2).to_string(na_rep=""))
+    if options.output:
+        results.to_csv(options.output, index=False, float_format="%.5g")
+    print(*map(markdown, tables(results)), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
+from benchmarks.pages import markdown
 from benchmarks.shift_problems import Problem, generated_problems, public_problems
 from stablelearn import CRLRClassifier, CRLVQClassifier, StableClassifier
 from stablelearn._estimators.plain import PlainBoosting, PlainLogistic
@@ -66,12 +67,12 @@ def score(problems: Iterable[Problem], seed: int) -> Iterator[dict[str, Any]]:
             }
 
 
-def markdown(scores: pd.DataFrame, figure: str, by: str) -> str:
+def table(scores: pd.DataFrame, figure: str, by: str) -> str:
     """Means over each group's problems; then their mean over the seeds ± standard deviation."""
     per_seed = scores.groupby([by, "model", "seed"], sort=False)[figure].mean()
     spread = per_seed.groupby([by, "model"], sort=False).agg(["mean", "std"])
     models = scores["model"].unique()
-    lines = [["Shift", *models], ["---"] * (len(models) + 1)]
+    lines = []
     for group, problems in scores.groupby(by, sort=False)["problem"]:
         means, deviations = spread.loc[group].loc[models].round(3).to_numpy().T
         best = means.max() if figure == "auc" else means.min()
@@ -82,7 +83,7 @@ def markdown(scores: pd.DataFrame, figure: str, by: str) -> str:
         ]
         count = problems.nunique()
         lines.append([f"{group} ({count})" if count > 1 else group, *cells])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown(pd.DataFrame(lines, columns=["Shift", *models]).set_index("Shift"))
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -91,6 +92,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--quick", action="store_true", help="one seed of small generated problems")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--each", action="store_true", help="a line per problem, not per family")
+    parser.add_argument("--output", type=Path, metavar="FILE", help="also write the results as CSV")
     options = parser.parse_args(arguments)
     if options.data and not (options.data / "tabular" / "index.json").is_file():
         parser.error(f"{options.data} has no tabular/index.json")
@@ -103,9 +105,11 @@ def main(arguments: list[str] | None = None) -> None:
             if options.data and not options.quick:
                 rows += score(public_problems(options.data, rng), seed)
     scores = pd.DataFrame(rows)
+    if options.output:
+        scores.to_csv(options.output, index=False, float_format="%.5g")
     scores["problem"] = scores["family"] + ": " + scores["problem"]
     for figure, title in TITLES.items():
-        print(f"\n{title}:\n\n{markdown(scores, figure, 'problem' if options.each else 'family')}")
+        print(f"\n{title}:\n\n{table(scores, figure, 'problem' if options.each else 'family')}")
 
 
 if __name__ == "__main__":

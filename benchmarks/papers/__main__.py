@@ -4,10 +4,13 @@ Each method's result on each case and seed is stored as it finishes, so an inter
 """
 
 import argparse
+import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.pages import ROOT, fill
 from benchmarks.papers import ages, backgrounds, contexts, domains, lucas, synthetic, unusual
 from benchmarks.papers.images import IMAGE_METHODS
 from benchmarks.papers.stand_ins import write_stand_ins
@@ -39,7 +42,10 @@ def main(arguments: list[str] | None = None) -> None:
     )
     parser.add_argument("--seeds", type=int, default=5, help="how many (default: 5)")
     parser.add_argument("--output", type=Path, default=Path("results/papers"))
+    parser.add_argument("--publish", action="store_true", help="rewrite their tables in docs/papers.md")
     args = parser.parse_args(arguments)
+    if args.publish and (args.quick or args.contexts):
+        parser.error("--publish takes only real runs on the page's own data.")
     available = (
         list(EXPERIMENTS)
         if args.data or args.quick
@@ -71,13 +77,23 @@ def main(arguments: list[str] | None = None) -> None:
         )
         for name in args.only or available:
             try:
-                text = (
-                    "\n\n".join([f"## {EXPERIMENTS[name].__doc__}", *EXPERIMENTS[name].report(study)]) + "\n"
-                )
+                parts = list(EXPERIMENTS[name].report(study))
             except FileNotFoundError as error:
                 sys.exit(f"{name} needs {error.filename}. Fetch it, or choose other experiments with --only.")
+            text = "\n\n".join([f"## {EXPERIMENTS[name].__doc__}", *parts]) + "\n"
             (output / f"{name}.md").write_text(text, encoding="utf-8")
             print(text, flush=True)
+            if args.publish:
+                publish(name, parts, output)
+
+
+def publish(name: str, parts: list[str], output: Path) -> None:
+    """Write an experiment's tables into the slots `NAME 1`, `NAME 2` and so on, and renew its figures."""
+    tables = [part for part in parts if part.startswith("|")]
+    fill(ROOT / "docs" / "papers.md", {f"{name} {k}": table for k, table in enumerate(tables, 1)})
+    for figure in re.findall(r"\]\((.+?\.png)\)", "\n".join(parts)):
+        if (shown := ROOT / "docs" / "images" / figure).exists():
+            shutil.copyfile(output / figure, shown)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from benchmarks.pages import markdown
 from benchmarks.papers.methods import Table, brier, stratified_parts, tuned
-from benchmarks.papers.study import Study, markdown, mean_and_spread, method_lines, panels
+from benchmarks.papers.study import Study, mean_and_spread, method_lines, panels
 from stablelearn import read_table
 
 # The target, the columns to leave out, and the bands. The paper begins at 20, so "under 21" is not used.

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.pages import markdown
 from benchmarks.papers.methods import Table, tuned
 from benchmarks.papers.pictures import CLASSES, RADIUS, make_pictures
-from benchmarks.papers.study import Study, markdown, mean_and_spread
+from benchmarks.papers.study import Study, mean_and_spread
 from benchmarks.papers.words import draw_comparison, image_model
 from stablelearn.vision import VisualWords
 from stablelearn.vision._classifier import feature_table

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
+from benchmarks.pages import markdown
 from benchmarks.papers.images import IMAGE_METHODS, Split, candidates, read_images
 from benchmarks.papers.methods import PAPER_BASELINES, brier, stratified_parts
-from benchmarks.papers.study import COLOURS, WORDS, Study, markdown, mean_and_spread, panels
+from benchmarks.papers.study import COLOURS, WORDS, Study, mean_and_spread, panels
 from benchmarks.papers.words import draw_comparison
 from stablelearn.shifts import bias_level
 

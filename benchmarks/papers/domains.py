@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
+from benchmarks.pages import markdown
 from benchmarks.papers.methods import Table, stratified_parts, tuned
-from benchmarks.papers.study import Study, markdown, mean_and_spread
+from benchmarks.papers.study import Study, mean_and_spread
 
 DOMAINS = ("amazon", "caltech", "dslr", "webcam")
 PUBLISHED_MEANS = {"LR": 0.810, "LR+L1": 0.888, "SVM": 0.869, "Two-Step": 0.843, "MLP": 0.884, "CRLR": 0.895}

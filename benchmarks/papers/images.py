@@ -26,8 +26,8 @@ def read_images(study: Study) -> tuple[pd.DataFrame, str]:
     """The images, and a name for them in the store."""
     folder = study.contexts or study.data / "images" / "pacs"
     images = read_image_folder(folder, study.layout)
-    if (loose := images[["label", "context"]].isna().any(axis=1)).any():
-        raise ValueError(f"{images['path'][loose].iloc[0]} does not lie in a CLASS/CONTEXT/ folder.")
+    if (unfiled := images[["label", "context"]].isna().any(axis=1)).any():
+        raise ValueError(f"{images['path'][unfiled].iloc[0]} does not lie in a CLASS/CONTEXT/ folder.")
     names = "\n".join(f"{Path(path).relative_to(folder)} {label}" for path, label, _ in images.to_numpy())
     return images, hashlib.sha256(names.encode()).hexdigest()[:8]
 

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from benchmarks.pages import markdown
 from benchmarks.papers.methods import Table, stratified_parts, tuned
-from benchmarks.papers.study import Study, markdown, mean_and_spread, panels
+from benchmarks.papers.study import Study, mean_and_spread, panels
 from stablelearn import CRLVQClassifier, plots, read_table, relevance_path
 from stablelearn.datasets import make_five_features
 

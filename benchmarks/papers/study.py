@@ -77,17 +77,6 @@ def mean_and_spread(results: pd.DataFrame, figures: list[str], by: str = "method
     )
 
 
-def markdown(table: pd.DataFrame) -> str:
-    def line(cells: Iterable[Any]) -> str:
-        texts = (
-            "" if pd.isna(cell) else f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells
-        )
-        return "| " + " | ".join(text.replace("|", r"\|") for text in texts) + " |"
-
-    header = [table.index.name, *map(str, table.columns)]
-    return "\n".join(map(line, [header, ["---"] * len(header), *table.itertuples()]))
-
-
 def panels(count: int, height: float = 3.4) -> tuple[Figure, list]:
     figure = Figure((max(3.3 * count, 6), height), layout="constrained")
     axes = list(figure.subplots(1, count, squeeze=False)[0])

@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from benchmarks.pages import markdown
 from benchmarks.papers.methods import Table, brier, tuned
-from benchmarks.papers.study import Study, markdown, mean_and_spread, method_lines, panels
+from benchmarks.papers.study import Study, mean_and_spread, method_lines, panels
 from stablelearn.datasets import make_label_selection
 
 TEST_RATES = np.arange(1, 10) / 10

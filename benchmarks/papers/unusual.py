@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from benchmarks.pages import markdown
 from benchmarks.papers import images as methods
 from benchmarks.papers.images import Split, candidates, read_images
-from benchmarks.papers.study import Study, markdown, mean_and_spread
+from benchmarks.papers.study import Study, mean_and_spread
 
 USUAL_SHARE, UNUSUAL_SHARE, MOST_IMAGES = 0.9, 1 / 30, 150
 OFFERED = (

@@ -1,7 +1,8 @@
-"""Write the two example tables. The customers are invented.
+"""Write the example tables. The customers are invented.
 
 Four columns cause churn. `discount` and `support_calls` follow from it: staff offer a discount to those who
-are about to leave. Next month a campaign gives the discount to half of all customers at random.
+are about to leave. In `next_month` a campaign gives the discount to half of all customers at random. In
+`broken_month` the fee is also recorded in cents, and in `quiet_month` nothing has changed.
 """
 
 from pathlib import Path
@@ -39,3 +40,7 @@ if __name__ == "__main__":
     here = Path(__file__).parent
     customers(2000, 1, campaign=False).to_csv(here / "churn.csv", index=False)
     customers(1000, 2001, campaign=True).to_csv(here / "next_month.csv", index=False)
+    customers(1000, 3001, campaign=False).to_csv(here / "quiet_month.csv", index=False)
+    broken = customers(1000, 4001, campaign=True)
+    broken["fee"] = (100 * broken["fee"]).round().astype(int)
+    broken.to_csv(here / "broken_month.csv", index=False)

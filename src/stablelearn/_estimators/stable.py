@@ -19,16 +19,18 @@ from stablelearn._tables.training import TrainingSet
 class StableClassifier(HedgedModel, TableClassifier):
     """A classifier that finds the label's causes, and hedges against the columns that only follow from it.
 
-    It fits one learner on all columns and one on the columns that it trusts, and mixes their probabilities.
+    To hedge is to rely less on a column whose link with the label may break. The model fits learners that
+    rely on such columns more and less, and mixes their probabilities.
 
     Parameters
     ----------
     estimator : classifier, optional
-        The learner. It gets standardised numbers and one-hot categories, with no gaps. The default blends
-        logistic regression with LightGBM, and is calibrated on held-out rows.
+        The learner. It gets a frame of standardised numbers and one-hot categories, by name and with no gaps,
+        and `save` cannot store it. The default blends logistic regression with LightGBM, and is calibrated on
+        held-out rows.
     robustness : float, default=0.5
-        From 0, the ordinary model, to 1, the trusted columns only. At 0.5 the trusted learner gets the share
-        that the roles' confidence and the suspects' price warrant. It can be changed after `fit`.
+        From 0, the ordinary model, to 1, the trusted columns only. At 0.5 it hedges as far as the roles
+        warrant, and as costs little today. It can be changed after `fit`, with `set_params`.
     stable, unstable : list of column names, optional
         Columns known to be causes, and columns known to follow from the label or to be open to manipulation.
         They override the search and orient the other columns.
@@ -45,7 +47,8 @@ class StableClassifier(HedgedModel, TableClassifier):
     trusted_ : list
         The columns that the model still reads at `robustness=1`.
     importances_ : Series
-        How far shuffling each column moves the average probability, at the current `robustness`.
+        How far shuffling each column moves the average probability, at the current `robustness`. It is 0 past
+        the 40 most relevant columns.
     adaptation_ : Adaptation or None
         What the last `adapt` did; its `summary` says it in words.
     classes_ : ndarray
