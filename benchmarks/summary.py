@@ -63,6 +63,7 @@ def contents() -> dict[str, str]:
     ]
     header = ["Figure", "stablelearn", "Baseline", "The baseline is"]
     return {
+        "gain": _gain(scores),
         "overview": _overview(scores),
         "overview speed": _speed_sentence(speed),
         "headlines": markdown(pd.DataFrame(headlines, columns=header).set_index("Figure")),
@@ -84,6 +85,19 @@ def _seeds(results: pd.DataFrame) -> str:
 
 def _by_family(scores: pd.DataFrame, figure: str) -> pd.DataFrame:
     return scores.pivot_table(figure, "family", "model", sort=False)[SHOWN_MODELS]
+
+
+def _gain(scores: pd.DataFrame) -> str:
+    def change(by_model: pd.Series, model: str = DEFAULT) -> str:
+        ratio = by_model[model] / by_model[ORDINARY].min()
+        return f"{abs(ratio - 1):.0%} {'lower' if ratio < 1 else 'higher'}"
+
+    worst, unshifted = _by_family(scores, "worst"), _by_family(scores, "unshifted").mean()
+    return (
+        f"Over [six kinds of shift](#results), its error is {change(worst.mean())} than the best ordinary "
+        f"model's, and {change(worst.mean(), ADAPTED)} after its repairs.\nAt a new site or season it is "
+        f"{change(worst.loc['Natural shift'])}, and when nothing shifts, {change(unshifted)}."
+    )
 
 
 def _overview(scores: pd.DataFrame) -> str:

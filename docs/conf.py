@@ -8,13 +8,17 @@ project, release = "stablelearn", stablelearn.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 templates_path = ["_templates"]
 myst_heading_anchors = 3
-smartquotes = False
+smartquotes_action = "D"
 
 default_role = "py:obj"
 autodoc_default_options = {"members": True, "inherited-members": True}
 autodoc_typehints = "none"
-napoleon_use_ivar = True
-napoleon_use_rtype = False
+napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_use_param = napoleon_use_rtype = False
+strip_signature_backslash = True  # or names such as roles_ lose their underscore
+toc_object_entries_show_parents = "hide"
+# Some file systems would not tell this page from that of the function.
+autosummary_filename_map = {"stablelearn.Audit": "stablelearn.Audit-class"}
 add_module_names = False
 
 html_theme = "furo"

@@ -77,7 +77,7 @@ def _run(line: str) -> str:
     assert program == "stablelearn", f"Put other programs in an sh block: {line}"
     with _printed() as printed, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         status = main(arguments)
-    expected = re.search(r"# exits with (\d+)", line)
+    expected = re.search(r"#.*exits with (\d+)", line)
     assert status == (int(expected[1]) if expected else 0), f"{line}\n{printed.getvalue().decode()}"
     return printed.getvalue().decode()
 
