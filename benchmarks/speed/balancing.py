@@ -1,15 +1,19 @@
 """CRLR, its weights and Two-Step. A unit is `X.T @ X` plus `X @ M` in float32 at the same shape."""
 
+import tempfile
 import tracemalloc
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.speed.command_line import python
 from benchmarks.timing import Comparison, seconds
 from stablelearn import CRLRClassifier, TwoStepClassifier, balancing_weights
 from stablelearn._balancing.alternation import FLATNESS
@@ -19,6 +23,15 @@ from stablelearn._tables.design import Design
 from stablelearn._tables.training import training_set
 
 UNIT = "one unit of matrix products"
+# A small fit first compiles the kernels.
+SPARSE_FIT = """
+import sys, time, numpy, scipy.sparse, stablelearn
+X, y = scipy.sparse.load_npz(sys.argv[1]), numpy.load(sys.argv[2])
+stablelearn.CRLRClassifier(max_iter=2).fit(X[:2000], y[:2000])
+started, n_rows = time.perf_counter(), len(y) * 10 // 11
+model = stablelearn.CRLRClassifier().fit(X[:n_rows], y[:n_rows])
+print(time.perf_counter() - started, 100 * (1 - model.score(X[n_rows:], y[n_rows:])))
+"""
 
 
 def table(n_rows: int, n_columns: int, strength: float = 0.5) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +57,23 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
         yield from elastic_net(*table(20_000 // shrink, 200 // shrink))
         yield two_step(*table(5_000 // shrink, 100 // shrink))
         yield memory(*table(1_000_000 // shrink**2, 100 // shrink))
+
+
+def beside(checkout: Path, quick: bool) -> Iterator[Comparison]:
+    """CRLR on sparse rows, beside the same fit by another checkout, and their errors on further rows."""
+    from benchmarks.scale import sparse_table
+
+    n_rows, n_columns = (2_000, 500) if quick else (200_000, 20_000)
+    X, y = sparse_table(n_rows * 11 // 10, n_columns)
+    with tempfile.TemporaryDirectory() as folder:
+        sparse.save_npz(rows := Path(folder, "X.npz"), X, compressed=False)
+        np.save(labels := Path(folder, "y.npy"), y)
+        fit = partial(python, "-c", SPARSE_FIT, rows, labels, NUMBA_CACHE_DIR=folder)
+        ours, our_error = map(float, fit().split())
+        theirs, their_error = map(float, fit(PYTHONPATH=str(checkout / "src")).split())
+    job, release = f"CRLR fit, sparse {n_rows:,} x {n_columns:,}", "the last release"
+    yield Comparison(job, ours, release, theirs, 1 / 3)
+    yield Comparison(f"{job}: error on new rows", our_error, release, their_error, 1.01, "%")
 
 
 def size_of(X: np.ndarray) -> str:

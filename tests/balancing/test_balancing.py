@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from stablelearn import StableLearnWarning, balancing_weights
 from stablelearn._balancing import objective, treatments
+from stablelearn._balancing.solver import WeightSolver
+from stablelearn._balancing.weights import default_solver
+from stablelearn._core import blocks
 from stablelearn._tables.design import Design
 from stablelearn._tables.training import ONE_CLASS, training_set
 from tests.helpers import correlated_flags, equation_2
@@ -81,6 +86,18 @@ def test_defaults_balance_a_pair_alike_at_any_size():
     assert_allclose(small.table, large.table, atol=1e-3)
     assert small.table["after"].max() < small.table["before"].min() / 4
     assert 0.6 < small.effective_share < 0.9
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_forms_stored_by_row_give_the_weights_of_forms_stored_by_pair(container, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 1)
+    Z, y = correlated_flags(600, 30)
+    schema, target, rows, *_ = training_set(container(Z), y)
+    by_row = default_solver(rows, Design.of(rows.whole, schema), target, 0.15, 1e-6)
+    by_pair = WeightSolver(replace(by_row.rows, block_ends=None), by_row.penalties)
+    assert len(by_row.rows.block_ends) == 3
+    assert by_row.solve(None, 1000, 1e-6) and by_pair.solve(None, 1000, 1e-6)
+    assert_allclose(by_row.weights(600).joined(), by_pair.weights(600).joined(), atol=1e-4)
 
 
 def test_single_precision_reaches_the_same_weights():

@@ -14,13 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stablelearn._balancing.objective import TreatedRows, covariance, square_of
-from stablelearn._balancing.treatments import unpack
+from stablelearn._balancing.treatments import MAX_TREATMENTS, unpack
 from stablelearn._core.arrays import beside, cast, class_indicators, namespace, reciprocal, to_dense
 from stablelearn._core.blocks import Block
 from stablelearn._core.progress import track
 from stablelearn._core.rearrange import take_columns
 
 MIN_RIDGE = 0.02
+# A block of sparse rows gets a dense exponent for each treatment, so it must stay as short as at this width.
+EFFECTS_WIDTH = MAX_TREATMENTS // 16
 # Exponents are capped, so that float32 holds their squares. A step that nears the cap is too long.
 MAX_EXPONENT, MAX_OVERSHOOT = 35.0, 15.0
 
@@ -112,7 +114,7 @@ def _control_sums(
     block: Block, tilt: np.ndarray, offset: np.ndarray, at: np.ndarray, n_classes: int, scale: float
 ) -> tuple:
     xp, dtype = namespace(block.weight), tilt.dtype
-    Z, weight = unpack(block.X, len(tilt), dtype), cast(block.weight * scale, dtype)
+    Z, weight = cast(unpack(block.X, len(tilt), dtype), dtype), cast(block.weight * scale, dtype)
     exponent = Z @ beside(tilt, Z) - beside(offset, Z, dtype)
     # The lower cap keeps the products clear of subnormal numbers, which are slow.
     odds = xp.exp(xp.clip(exponent, -MAX_EXPONENT, MAX_EXPONENT)) * (1 - to_dense(take_columns(Z, at)))

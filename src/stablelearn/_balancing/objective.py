@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from stablelearn._balancing.treatments import Treatments, unpack
-from stablelearn._core.arrays import beside, cast, namespace, reciprocal, sum_by_class
+from stablelearn._core.arrays import beside, cast, namespace, on_device, reciprocal, sum_by_class
 from stablelearn._core.blocks import Block, Parts, Rows
 from stablelearn._core.types import Array, DType, Matrix
 from stablelearn._tables.design import Design
@@ -43,16 +43,20 @@ def weighted_products(Z: Matrix, weights: Array) -> Array:
 
 
 def evaluate_form(Z: Matrix, matrix: Array) -> Array:
-    """z @ matrix @ z for each row z of a 0/1 matrix."""
+    """z @ matrix @ z for each row z of a 0/1 matrix, where `matrix` is symmetric."""
     if sparse.issparse(Z):
         from stablelearn._balancing.kernel import sum_pairs
 
-        return sum_pairs(Z.indptr, Z.indices, matrix)
+        sum_pairs(Z.indptr, Z.indices, matrix, values := np.empty(Z.shape[0]))
+        return values
     return namespace(Z).vecdot(Z, Z @ matrix)
 
 
-def flatten(matrix: np.ndarray, number: float) -> np.ndarray:
-    return np.append(matrix, np.array(number, matrix.dtype))
+def flatten(matrix: np.ndarray, number: float, divisor: float = 1) -> np.ndarray:
+    flat = np.empty(matrix.size + 1)
+    np.multiply(matrix.ravel(), 1 / divisor, out=flat[:-1])
+    flat[-1] = number / divisor
+    return flat
 
 
 def square_of(flat: np.ndarray) -> np.ndarray:
@@ -62,7 +66,7 @@ def square_of(flat: np.ndarray) -> np.ndarray:
 
 def covariance(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The treatments' means and covariance. A 0/1 value is its own square, so the means are the diagonal."""
-    products = square_of(moments) / moments[-1]
+    products = square_of(moments) * (1 / moments[-1])
     mean = products.diagonal().copy()
     products -= np.outer(mean, mean)
     return mean, products
@@ -81,9 +85,7 @@ def imbalance(moments: np.ndarray, paired: np.ndarray, floor: np.ndarray) -> tup
     pull = form @ mean
     constant = mean @ pull - 2 * terms[floored].sum()
     np.fill_diagonal(form, form.diagonal() - 2 * pull)
-    gradient = flatten(form, constant)
-    gradient /= moments[-1]
-    return float(terms.sum(dtype=float)), gradient
+    return float(terms.sum(dtype=float)), flatten(form, constant, moments[-1])
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ class TreatedRows:
     """The rows' packed treatments and strata, and their moments before balancing, when the weights sum to 1.
 
     Row i stands for `weight[i]` equal rows. `n_rows` counts them, but is never less than the number of rows
-    that have weight, so that weights scaled to a small sum do not pass for a small table.
+    that have weight, so that weights scaled to a small sum do not pass for a small table. `block_ends` is
+    set where the rows are in this process's memory, and are fewer than the moments.
     """
 
     parts: Parts
@@ -101,6 +104,7 @@ class TreatedRows:
     n_rows: float
     class_shares: np.ndarray
     moments: np.ndarray
+    block_ends: np.ndarray | None
 
     @classmethod
     def build(
@@ -114,8 +118,11 @@ class TreatedRows:
         packed = parts.map(treatments.pack, target).keep()
         products, totals, n_weighted = packed.sum(_first_sums, size, dtype, target.n_strata)
         total = float(totals.sum())
-        n_rows, moments = max(total, float(n_weighted)), flatten(products / total, 1)
-        return parts, cls(packed, treatments, dtype, total, n_rows, totals / total, moments)
+        n_rows, moments = max(total, float(n_weighted)), flatten(products, total, total)
+        ends = None
+        if rows.is_local and not on_device(rows.whole.X) and rows.n_rows < len(moments):
+            ends = np.cumsum(packed.map(lambda block: np.array([len(block.y)])).joined())
+        return parts, cls(packed, treatments, dtype, total, n_rows, totals / total, moments, ends)
 
     @property
     def size(self) -> int:
@@ -147,15 +154,21 @@ class TreatedRows:
     def imbalance(self, moments: np.ndarray) -> tuple[float, np.ndarray]:
         return imbalance(moments, self.paired, self._floor)
 
+    def values_of(self, form: np.ndarray) -> Parts:
+        """A form's value at each row, as new arrays."""
+        return self.parts.map(_form_values, square_of(form).astype(self.dtype), float(form[-1]))
+
 
 def block_products(block: Block, weights: Array, size: int, dtype: DType) -> Array:
     """A packed block's weighted products, in float64 so that adding up the blocks loses nothing."""
     return cast(weighted_products(unpack(block.X, size, dtype), cast(weights, dtype)), np.float64)
 
 
-def block_form(block: Block, matrix: np.ndarray) -> Array:
-    """A form's matrix part at each row of a packed block."""
-    return evaluate_form(unpack(block.X, len(matrix), matrix.dtype), beside(matrix, block.X))
+def _form_values(block: Block, matrix: np.ndarray, constant: float) -> Array:
+    values = evaluate_form(unpack(block.X, len(matrix), matrix.dtype), beside(matrix, block.X))
+    values = cast(values, np.float64)
+    values += constant
+    return values
 
 
 def _first_sums(block: Block, size: int, dtype: DType, n_classes: int) -> tuple:

@@ -8,6 +8,9 @@ At a minimum u_i = max(0, level - form(z_i) - loss_scale * loss_i), where form =
 level gives the weights their right sum, overall or in each class. So the solver searches over forms. Adding
 t * (strength * grad B - form) to the form is a projected gradient step in u. Past steps show the curvature
 along them, which turns it into a conjugate-gradient step (Anderson mixing, in the inner product of the rows).
+
+Those steps need only sums of forms, and each form's total under some weights. Where the rows are fewer than
+a form's entries, it is stored as its value at each row, and that total is a product with the weights.
 """
 
 from collections import deque
@@ -16,8 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablelearn._balancing.objective import TreatedRows, block_form, block_products, flatten, square_of
-from stablelearn._core.arrays import beside, cast, namespace, on_device, reciprocal, sum_by_class
+from stablelearn._balancing.objective import TreatedRows, block_products, flatten
+from stablelearn._core.arrays import beside, cast, namespace, on_device, reciprocal, sums_by_class
 from stablelearn._core.blocks import Block, Parts
 from stablelearn._core.progress import track
 from stablelearn._core.types import Array, DType
@@ -39,12 +42,16 @@ class Penalties:
 
 
 class Weighting(NamedTuple):
-    """The weights that a form gives. Row i has u_i = max(0, levels[class] - scores[i])."""
+    """The weights that a form gives. Row i has u_i = max(0, levels[class] - scores[i]).
+
+    `dual @ form` is the weighted total of a form: `dual` is the moments, or W where forms are stored by row.
+    """
 
     form: np.ndarray
     scores: Parts
     levels: np.ndarray
     moments: np.ndarray
+    dual: np.ndarray
     class_totals: np.ndarray  # of W
     class_squares: np.ndarray  # of a u**2
     imbalance: float
@@ -57,7 +64,7 @@ class _Step(NamedTuple):
 
     form: np.ndarray
     residual: np.ndarray
-    moments: np.ndarray
+    dual: np.ndarray
 
 
 class WeightSolver:
@@ -76,7 +83,8 @@ class WeightSolver:
         self.n_iter = 0
         shares, levels = rows.class_shares, np.full(len(rows.class_shares), 1 / (1 + self._slack))
         scores = rows.parts.map(_no_scores)
-        moments, form = rows.moments * levels[0], np.zeros_like(rows.moments)
+        moments = rows.moments * levels[0]
+        form = np.zeros(len(moments) if rows.block_ends is None else rows.block_ends[-1])
         self.current = self._weighting(form, scores, levels, moments, shares * levels, shares * levels**2, 0)
 
     def weights(self, scale: float = 1.0) -> Parts:
@@ -107,14 +115,14 @@ class WeightSolver:
             if not change.any():
                 return True
             trial = self.evaluate(point.form + change)
-            step = _Step(change, trial.residual - point.residual, trial.moments - point.moments)
+            step = _Step(change, trial.residual - point.residual, trial.dual - point.dual)
             # This product is the mean square change in u, or a little more.
-            moved = -step.moments @ step.form
+            moved = -(step.dual @ step.form)
             is_short = abs(moved) <= tol**2 * self._step_size
             rise = trial.value - point.value
             if is_level := abs(rise) <= 200 * np.finfo(self.rows.dtype).eps * abs(point.value):
                 # Rounding hides so small a change in the values more than in the mean slope along the step.
-                rise = step.moments @ (trial.residual + point.residual)
+                rise = step.dual @ (trial.residual + point.residual)
             if not rise <= 0:
                 # When even a short step down the gradient gains nothing, rounding is all that is left.
                 if is_short and is_level and not self._steps:
@@ -137,8 +145,8 @@ class WeightSolver:
         first = self._products.shape[1] - n_older
         self._products = np.pad(self._products[:, first:, first:], ((0, 0), (0, 1), (0, 1)))
         for at, other in enumerate(self._steps):
-            inner = -(other.moments @ step.form + step.moments @ other.form) / 2
-            curved = (other.moments @ step.residual + step.moments @ other.residual) / 2
+            inner = -(other.dual @ step.form + step.dual @ other.form) / 2
+            curved = (other.dual @ step.residual + step.dual @ other.residual) / 2
             self._products[:, at, -1] = self._products[:, -1, at] = inner, curved
 
     def _next_change(self) -> np.ndarray:
@@ -154,7 +162,7 @@ class WeightSolver:
         curvatures, axes = np.linalg.eigh(basis.T @ curved @ basis)
         # B is not convex. Taking absolute values keeps the step downhill.
         basis, curvatures = basis @ axes, np.maximum(abs(curvatures), MIN_CURVATURE)
-        slopes = np.array([-step.moments @ residual for step in self._steps])
+        slopes = np.array([-(step.dual @ residual) for step in self._steps])
         self._step_size = min(1 / curvatures.max(), 1)
         change = self._step_size * residual
         for amount, step in zip(basis @ (slopes @ basis / curvatures), self._steps, strict=True):
@@ -165,12 +173,16 @@ class WeightSolver:
     def evaluate(self, form: np.ndarray) -> Weighting:
         """The weights of a form, and the objective and its gradient there."""
         rows, n_classes = self.rows, len(self.rows.class_shares)
-        matrix = square_of(form).astype(rows.dtype)
-        scores = rows.parts.map(_scores, matrix, float(form[-1]), self._losses, self._loss_scale).keep()
+        if rows.block_ends is None:
+            values = rows.values_of(form)
+        else:
+            values = Parts.of([np.split(form.copy(), rows.block_ends[:-1])])
+        scores = values.map(_scores, self._losses, self._loss_scale).keep()
         levels = self._levels(scores)
         sums = rows.parts.sum(_weighted_sums, scores, levels, self._losses, rows.size, rows.dtype, n_classes)
-        products, totals, squares, loss = (total / rows.total_weight for total in sums)
-        return self._weighting(form, scores, levels, flatten(products, totals.sum()), totals, squares, loss)
+        moments = flatten(sums[0], sums[1].sum(), rows.total_weight)
+        totals, squares, loss = (total / rows.total_weight for total in sums[1:])
+        return self._weighting(form, scores, levels, moments, totals, squares, loss)
 
     def _weighting(
         self,
@@ -188,9 +200,15 @@ class WeightSolver:
         value = self._strength * imbalance + self._loss_scale * loss + squares.sum() / 2
         # This Lagrangian equals the sum penalty at the right levels, and hardly feels an error in them.
         value -= levels @ (totals - self.rows.class_shares) + self._slack * levels[0] ** 2 / 2
+        dual = moments
+        if self.rows.block_ends is not None:
+            gradient = self.rows.values_of(gradient).joined()
+            dual = self.rows.parts.map(_weights, scores, levels, 1 / self.rows.total_weight).joined()
         gradient *= self._strength
         gradient -= form
-        return Weighting(form, scores, levels, moments, totals, squares, imbalance, gradient, float(value))
+        return Weighting(
+            form, scores, levels, moments, dual, totals, squares, imbalance, gradient, float(value)
+        )
 
     def _levels(self, scores: Parts) -> np.ndarray:
         """Solve sum(W) + slack * level = share, a convex, piecewise linear equation, by Newton."""
@@ -218,14 +236,10 @@ def _no_scores(block: Block) -> Array:
 
 
 # Vectors are updated in place: Dask workers return freed memory at once, which makes each new array slow.
-def _scores(
-    block: Block, matrix: np.ndarray, constant: float, losses: Array | None, loss_scale: float
-) -> Array:
-    scores = cast(block_form(block, matrix), np.float64)
-    scores += constant
+def _scores(values: Array, losses: Array | None, loss_scale: float) -> Array:
     if losses is not None:
-        scores += loss_scale * losses
-    return scores
+        values += loss_scale * losses
+    return values
 
 
 def _relative(block: Block, scores: Array, levels: np.ndarray) -> Array:
@@ -257,8 +271,7 @@ def _level_sums(block: Block, scores: Array, levels: np.ndarray) -> tuple:
     relative = _relative(block, scores, levels)
     active = block.weight * _is_positive(relative)
     relative *= active
-    summed = relative, active, block.weight * scores
-    return tuple(sum_by_class(values, block.y, len(levels)) for values in summed)
+    return sums_by_class((relative, active, block.weight * scores), block.y, len(levels))
 
 
 def _weighted_sums(
@@ -274,7 +287,6 @@ def _weighted_sums(
     weights = block.weight * relative
     return (
         block_products(block, weights, size, dtype),
-        sum_by_class(weights, block.y, n_classes),
-        sum_by_class(weights * relative, block.y, n_classes),
+        *sums_by_class((weights, weights * relative), block.y, n_classes),
         0.0 if losses is None else weights @ losses,
     )

@@ -86,14 +86,19 @@ class Treatments:
     def pack(self, block: Block, target: Target) -> Block:
         """A block's strata, and its treatments in the least memory. `unpack` restores those."""
         Z = self.transform(block.X)
-        is_full = self.share.sum() > SPARSE_DENSITY * len(self.share)
-        if isinstance(Z, np.ndarray) or (sparse.issparse(Z) and is_full):
+        if isinstance(Z, np.ndarray) or (sparse.issparse(Z) and self._is_full):
             Z = np.packbits(np.ascontiguousarray(to_dense(Z)), axis=1)
         return Block(Z, target.strata(block.y), block.weight)
 
     def block_width(self, is_sparse: bool) -> int:
         """The `width` for `Rows.parts`. Each block returns a dense square, so sparse ones are longer."""
-        return len(self.source) // (16 if is_sparse else 1)
+        if not is_sparse:
+            return len(self.source)
+        return len(self.source) // 16 if self._is_full else 1
+
+    @property
+    def _is_full(self) -> bool:
+        return self.share.sum() > SPARSE_DENSITY * len(self.share)
 
     def subset(self, kept: np.ndarray) -> Self:
         return type(self)(
@@ -124,10 +129,10 @@ class Treatments:
 
 
 def unpack(packed: Matrix, n_treatments: int, dtype: DType) -> Matrix:
-    """The 0/1 matrix that `Treatments.pack` stored."""
+    """The 0/1 matrix that `Treatments.pack` stored. A sparse one stays boolean."""
     if isinstance(packed, np.ndarray):
         packed = np.unpackbits(packed, axis=1, count=n_treatments)
-    return cast(packed, dtype)
+    return packed if sparse.issparse(packed) else cast(packed, dtype)
 
 
 def _split_numbers(sample: Block, source: np.ndarray, mean: np.ndarray) -> Treatments:

@@ -1,6 +1,7 @@
 """The few operations that differ between NumPy, sparse and array API arrays (CuPy, PyTorch)."""
 
 import sys
+from collections.abc import Iterable
 from types import ModuleType
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 from stablelearn._core.types import Array, DType, Matrix, Table
 
 _DLPACK_CPU = 1
+_FEW_CLASSES = 4
 
 
 def is_dask(X: object) -> bool:
@@ -83,9 +85,15 @@ def class_indicators(codes: Array, n_classes: int, dtype: DType = float) -> Arra
 
 
 def sum_by_class(values: Array, codes: Array, n_classes: int) -> Array:
-    if on_device(values):
-        return class_indicators(codes, n_classes) @ values
-    return np.bincount(codes, values, n_classes)
+    return sums_by_class([values], codes, n_classes)[0]
+
+
+def sums_by_class(vectors: Iterable[Array], codes: Array, n_classes: int) -> tuple[Array, ...]:
+    """`sum_by_class` of each vector. With few classes, products with their indicators beat counting."""
+    if n_classes > _FEW_CLASSES and not on_device(codes):
+        return tuple(np.bincount(codes, values, n_classes) for values in vectors)
+    indicators = class_indicators(codes, n_classes)
+    return tuple(indicators @ values for values in vectors)
 
 
 def reciprocal(values: np.ndarray) -> np.ndarray:

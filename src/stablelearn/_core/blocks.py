@@ -19,6 +19,8 @@ from stablelearn._core.types import Array, Matrix, Vector
 
 BLOCK_CELLS = 2**20
 MIN_BLOCK_ROWS = 256
+# A solver's sums are dense, so blocks that stay sparse must be longer to be worth one.
+SPARSE_GROWTH = 4
 
 
 class Block(NamedTuple):
@@ -106,6 +108,10 @@ class Parts:
         """Compute the values now, and store them beside their rows."""
         return self.of(self._each_partition(list))
 
+    def joined(self) -> Array:
+        """The blocks' arrays end to end, where the rows are in memory or on a device."""
+        return self._each_partition(stack)[0]
+
     def _total(self) -> tuple:
         return self._each_partition(add_up)[0]
 
@@ -150,7 +156,8 @@ class Rows:
 
     def parts(self, width: int = 1) -> Parts:
         """The blocks, short enough to be expanded to `width` columns."""
-        return Parts.of([split(self.whole, width)])
+        growth = SPARSE_GROWTH if self.is_sparse else 1
+        return Parts.of([split(self.whole, width * growth, growth)])
 
     def sum(self, summarize: Callable[..., tuple], *args: Any) -> tuple:
         """Add up, item by item, the tuples `summarize(block, *args)` of all blocks."""
@@ -158,7 +165,7 @@ class Rows:
 
     def join(self, vectors: Parts) -> Vector:
         """Each block's vector, end to end, as the kind of array that the rows came in."""
-        return vectors._each_partition(stack)[0]
+        return vectors.joined()
 
     def sample(self, size: int) -> Block:
         """At most `size` rows on the host; the same ones however the rows are partitioned."""

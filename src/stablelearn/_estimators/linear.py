@@ -32,11 +32,11 @@ class LinearModel(TableModel):
         return [check_number_or_auto(name, getattr(self, name)) for name in ("l1_penalty", "l2_penalty")]
 
     def _treated_rows(
-        self, model: StandardizedModel, rows: Rows, keep_rare: bool, tol: float
+        self, model: StandardizedModel, rows: Rows, keep_rare: bool, tol: float, width: int = 1
     ) -> tuple[Parts, TreatedRows]:
         """The rows' blocks, and the same blocks as treatments."""
         return TreatedRows.build(
-            rows, model.common_features, self.target_, tol, keep_rare, model.block_width(rows)
+            rows, model.common_features, self.target_, tol, keep_rare, max(width, model.block_width(rows))
         )
 
     def _record(self, model: StandardizedModel, solution: np.ndarray) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from stablelearn._balancing.effects import Effects, estimate_effects
+from stablelearn._balancing.effects import EFFECTS_WIDTH, Effects, estimate_effects
 from stablelearn._balancing.weights import check_stopping, warn_unless_converged
 from stablelearn._core.arrays import reciprocal
 from stablelearn._core.parameters import check_number
@@ -100,7 +100,9 @@ class TwoStepClassifier(LinearClassifier):
 
         training = self._weighted_set(X, y, sample_weight, groups)
         model, rows = StandardizedModel.of(training), training.rows
-        parts, treated = self._treated_rows(model, rows, keep_rare=True, tol=self.tol)
+        parts, treated = self._treated_rows(
+            model, rows, keep_rare=True, tol=self.tol, width=EFFECTS_WIDTH * rows.is_sparse
+        )
         design, treatments = model.design, treated.treatments
         effects = estimate_effects(treated, self.max_iter, self.tol)
         self.effects_ = self._select(effects, treatments.source, training.design_effect())

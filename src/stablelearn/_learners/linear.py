@@ -4,25 +4,26 @@
 
 `coef` has the shape (n_outputs, n_features). An intercept is a column of ones with no penalty. Proximal
 Newton steps need few passes over the rows; where the Hessian would cost more than the
-passes that it saves, L-BFGS-B takes over. Both give exact zeros.
+passes that it saves, a quasi-Newton method takes over. Both give exact zeros.
 """
 
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds
 
 from stablelearn._core.arrays import beside, namespace
 from stablelearn._core.blocks import Block, Parts
 from stablelearn._core.losses import Loss
 from stablelearn._core.progress import track
-from stablelearn._core.threads import minimize_lbfgs
 from stablelearn._core.types import Array, Matrix
 
 ALWAYS_NEWTON, MAX_NEWTON = 128, 1100
 MAX_SIGN_CHANGES = 200
+MEMORY, MAX_HALVINGS = 10, 30
 
 
 class Coefficients(NamedTuple):
@@ -86,37 +87,74 @@ class ElasticNet:
     def _quasi_newton(
         self, weights: Parts, coef: np.ndarray, max_iter: int, precision: float
     ) -> Coefficients:
-        """L-BFGS-B on each coefficient's positive and negative part, which makes the L1 term linear."""
-        # Scaling by the Hessian's diagonal, as it is at a typical row, saves a third of the passes.
+        """OWL-QN (Andrew and Gao, 2007): L-BFGS steps that stop each coefficient at zero."""
         (squares,) = self.features.sum(_square_sums, weights)
-        scale = 1 / np.sqrt(self.loss.typical_curvature * squares + 2 * self.l2 + 1e-12)
-        steps = iter(track(range(max_iter), "Fitting coefficients", None))
+        # The inverse of the Hessian's diagonal, as it is at a typical row.
+        inverse = 1 / (self.loss.typical_curvature * squares + 2 * self.l2 + 1e-12)
+        history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
 
-        def objective(halves: np.ndarray) -> tuple[float, np.ndarray]:
-            positive, negative = halves.reshape(2, *coef.shape) * scale
-            point = positive - negative
+        def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
             loss, gradient = self.features.sum(loss_sums, weights, self.loss, point, False)
-            gradient = gradient + 2 * self.l2 * point
-            value = loss + (self.l2 * point**2 + self.l1 * (positive + negative)).sum()
-            return value, (np.stack([self.l1 + gradient, self.l1 - gradient]) * scale).ravel()
+            return loss + self.penalty(point), gradient + 2 * self.l2 * point
 
-        result = minimize_lbfgs(
-            objective,
-            (np.maximum([coef, -coef], 0) / scale).ravel(),
-            jac=True,
-            bounds=Bounds(0, np.inf),
-            callback=lambda _: next(steps, None),
-            options={"maxiter": max_iter, "ftol": precision / 20, "gtol": precision},
-        )
-        positive, negative = result.x.reshape(2, *coef.shape) * scale
-        return Coefficients(positive - negative, result.status != 1)
+        value, gradient = evaluate(coef)
+        for _ in track(range(max_iter), "Fitting coefficients", None):
+            # The steepest slope of the whole objective, which is 0 where the L1 term holds a zero in place.
+            slope = gradient + np.where(coef, self.l1 * np.sign(coef), -gradient.clip(-self.l1, self.l1))
+            is_free = (coef != 0) | (slope != 0)
+            step = -_inverse_hessian_product(slope, history, inverse, is_free)
+            # The quadratic model's gain understates what is left, hence the margin.
+            if -np.vdot(slope, step) / 2 <= precision / 20 * max(value, 1):
+                return Coefficients(coef, True)
+            side = np.where(coef, np.sign(coef), -np.sign(slope)) * (self.l1 > 0)
+            for _ in range(MAX_HALVINGS):
+                trial = coef + step
+                trial[trial * side < 0] = 0
+                new_value, new_gradient = evaluate(trial)
+                if new_value < value + 1e-4 * min(np.vdot(slope, trial - coef), 0):
+                    break
+                step /= 2
+            else:
+                # Where not even a short step down the slope gains anything, rounding is all that is left.
+                if not history:
+                    return Coefficients(coef, True)
+                history.clear()
+                continue
+            history.append((trial - coef, new_gradient - gradient))
+            coef, value, gradient = trial, new_value, new_gradient
+        return Coefficients(coef, False)
+
+
+def _inverse_hessian_product(
+    slope: np.ndarray,
+    history: Iterable[tuple[np.ndarray, np.ndarray]],
+    inverse: np.ndarray,
+    is_free: np.ndarray,
+) -> np.ndarray:
+    """L-BFGS's two loops, over the free coefficients. `history` has steps and changes of gradient."""
+    pairs = [(step * is_free, change * is_free) for step, change in history]
+    curved = [(step, change, product) for step, change in pairs if (product := np.vdot(step, change)) > 0]
+    result, amounts = slope.copy(), []
+    for step, change, product in reversed(curved):
+        amounts.append(np.vdot(step, result) / product)
+        result -= amounts[-1] * change
+    result *= inverse
+    if curved:
+        _, change, product = curved[-1]
+        result *= product / np.vdot(change, change * inverse)
+    for step, change, product in curved:
+        result += (amounts.pop() - np.vdot(change, result) / product) * step
+    return result
 
 
 def with_intercept(Z: Matrix) -> Matrix:
     """`Z` with a last column of ones."""
     ones = beside(np.ones((Z.shape[0], 1)), Z)
     if sparse.issparse(Z):
-        return sparse.hstack([Z, sparse.csr_array(ones)], "csr")
+        Z = sparse.hstack([Z, sparse.csr_array(ones)], "csr")
+        # A product's time is that of reading the matrix, and a block's indices fit in half the bytes.
+        index_type = np.int32 if Z.nnz < 2**31 else np.int64
+        return sparse.csr_array((Z.data, Z.indices.astype(index_type), Z.indptr.astype(index_type)), Z.shape)
     return namespace(Z).concat([Z, ones], axis=1)
 
 
