@@ -1,5 +1,6 @@
 """`stablelearn fit`."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
@@ -145,13 +146,15 @@ def fit(
     say_json(summary) if json else _say_summary(summary)
 
 
-def _configured(model: Any, settings: dict[str, object], seed: int) -> Any:
+def _configured(model: Any, settings: Mapping[str, object], seed: int) -> Any:
     if "random_state" in model.get_params():
         model.set_params(random_state=seed)
     return model.set_params(**{name: value for name, value in settings.items() if value is not None})
 
 
 def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
+    from stablelearn._tables.training import dense_learning_size
+
     schema = model.schema_
     left_out = schema.left_out
     columns = model.importances_.to_frame("importance").assign(kind=schema.kinds)[schema.used]
@@ -169,6 +172,8 @@ def _summarize(model: Any, n_rows: int) -> dict[str, Any]:
         "left_out": left_out,
         "columns": columns.reset_index(names="column").to_dict("records"),
     }
+    if hasattr(model, "roles_"):
+        summary["learning_rows"] = min(n_rows, dense_learning_size(len(schema.names)))
     if balance := getattr(model, "balance_", None):
         summary["balance"] = {"summary": balance.summary, "effective_size": balance.effective_size}
     return summary
@@ -185,6 +190,8 @@ def _say_summary(summary: dict[str, Any]) -> None:
         f"Fitted {kinds[summary['method']]} on {summary['rows']:,} rows and {len(columns):,} columns, "
         f"to predict {summary['target']} ({about})."
     )
+    if (n_seen := summary.get("learning_rows", summary["rows"])) < summary["rows"]:
+        say(f"The trees and the linear models learned from a random sample of {n_seen:,} of those rows.")
     if left_out := summary["left_out"]:
         say(f"Left out: {mention([f'{name} ({reason})' for name, reason in left_out.items()])}.")
     say()

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from stablelearn._core.blocks import Block
-from stablelearn._core.types import Array, ColumnNames, Estimator
+from stablelearn._core.progress import track
+from stablelearn._core.types import Array, ColumnNames, Estimator, Matrix
 from stablelearn._hedge.breaks import Breaks, resample
 from stablelearn._hedge.mixture import Hedge, mix
 from stablelearn._hedge.weight import minimax_weight, prior_weight
@@ -19,6 +20,7 @@ from stablelearn._learners.importance import MAX_COLUMNS, permutation_importance
 from stablelearn._roles.environments import environment_codes, independence_weights
 from stablelearn._roles.findings import Findings, investigate
 from stablelearn._roles.table import role_table
+from stablelearn._tables.learning import LearningSample
 from stablelearn._tables.names import find_columns
 from stablelearn._tables.splits import Fold, held_rows, make_folds
 from stablelearn._tables.target import Target
@@ -52,10 +54,12 @@ def fit_stable(
     """The arguments are those of `StableClassifier`."""
     if estimator is not None:
         require_weight_support(estimator, training.rows.sample(training.learning_size).weight)
-    schema, target, rows, *_ = training = training.distinct()
+    schema, target, *_ = training = training.distinct()
     found = investigate(training, stable, unstable, seed)
     size = training.learning_size
-    sample, at = target.learnable_rows(rows.sample(size))
+    # A user's estimator may be neither safe in threads nor installed on the workers.
+    learning = LearningSample.of(training, one_by_one=estimator is not None)
+    sample, at = learning.labels, learning.at
     sites = training.sample_environment(size)
     codes = None if sites is None else environment_codes(sites)[at]
     fit: Fitter = (
@@ -64,15 +68,39 @@ def fit_stable(
         else partial(fit_own, estimator, target.loss, schema, seed)
     )
     breaks = Breaks.of(found, schema.used, find_columns(schema.names, unstable), target.loss)
-    rng, groups = np.random.default_rng(seed), training.sample_groups(size)
-    folds = make_folds(target.strata(sample.y), rng, None if groups is None else groups[at])
-    hedge, held = _fit_hedge(fit, sample, folds, target, schema.used, found, breaks, codes, rng)
+    rng = np.random.default_rng(seed)
+    folds = make_folds(target.strata(sample.y), rng, learning.groups(training))
+    hedge, held = _fit_hedge(fit, learning, folds, target, schema.used, found, breaks, codes, rng)
     return StableFit(found, role_table(found, schema), hedge, held)
+
+
+def _learn(
+    fit: Fitter,
+    folds: list[Fold],
+    base_rate: Array,
+    ranked: Array,
+    shares: Array,
+    y: Array,
+    weight: Array,
+    rng: np.random.Generator,
+    X: Matrix,
+) -> _Fitted:
+    """The learner that sees each column of `X` resampled in its share of the rows."""
+    at = held_rows(folds)
+    if (shares == 1).all():
+        held = np.tile(base_rate, (len(at), 1))
+        return _Fitted(BaseRate(base_rate), held, np.zeros(len(shares)), np.zeros(len(at), dtype=bool))
+    read = ranked[shares[ranked] < 1]
+    partly = read[shares[read] > 0]
+    resampled, is_resampled = resample(X, partly, shares[partly], rng)
+    learner, held = fit(Block(resampled, y, weight), np.flatnonzero(shares < 1), folds)
+    importances = permutation_importance(learner.predict, X, read[:MAX_COLUMNS])
+    return _Fitted(learner, held, importances, is_resampled[at])
 
 
 def _fit_hedge(
     fit: Fitter,
-    sample: Block,
+    learning: LearningSample,
     folds: list[Fold],
     target: Target,
     used: Array,
@@ -81,31 +109,25 @@ def _fit_hedge(
     environment: Array | None,
     rng: np.random.Generator,
 ) -> tuple[Hedge, Block]:
+    sample = learning.labels
     base_rate, at = target.base_rate(sample.y, sample.weight), held_rows(folds)
     # In order of relevance, so that nothing depends on the table's order.
     ranked = found.columns[np.argsort(-found.variates.relevance, kind="stable")]
 
-    def learn(shares: Array, weight: Array) -> _Fitted:
-        if (shares == 1).all():
-            held = np.tile(base_rate, (len(at), 1))
-            return _Fitted(BaseRate(base_rate), held, np.zeros(len(shares)), np.zeros(len(at), dtype=bool))
-        read = ranked[shares[ranked] < 1]
-        partly = read[shares[read] > 0]
-        X, is_resampled = resample(sample.X, partly, shares[partly], rng)
-        learner, held = fit(Block(X, sample.y, weight), np.flatnonzero(shares < 1), folds)
-        importances = permutation_importance(learner.predict, sample.X, read[:MAX_COLUMNS])
-        return _Fitted(learner, held, importances, is_resampled[at])
-
     weight = sample.weight
     if environment is not None and found.vanishes.any():
         weight = weight * independence_weights(sample._replace(y=target.strata(sample.y)), environment)
-    ordinary = learn(1.0 - used, sample.weight)
-    hedged = learn(breaks.hedged_shares, sample.weight) if breaks.hedged_shares[used].any() else ordinary
-    trusted = (
-        learn(breaks.trusted_shares, weight)
-        if (breaks.trusted_shares > breaks.hedged_shares).any()
-        else hedged
-    )
+    has_hedged = bool(breaks.hedged_shares[used].any())
+    wanted = [(1.0 - used, sample.weight)] + [(breaks.hedged_shares, sample.weight)] * has_hedged
+    if (breaks.trusted_shares > breaks.hedged_shares).any():
+        wanted.append((breaks.trusted_shares, weight))
+    streams = rng.spawn(len(wanted)) if learning.is_parallel else [rng] * len(wanted)
+    jobs = [
+        partial(_learn, fit, folds, base_rate, ranked, shares, sample.y, weights, stream)
+        for (shares, weights), stream in zip(wanted, streams, strict=True)
+    ]
+    learners: list[_Fitted] = list(track(learning.run(jobs), "Fitting learners", len(jobs)))
+    ordinary, hedged, trusted = learners[0], learners[has_hedged], learners[-1]
 
     at = at[: min(len(ordinary.held), len(trusted.held))]
     predictions = np.array([each.held[: len(at)] for each in (ordinary, hedged, trusted)])

@@ -2,33 +2,41 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from stablelearn._core import limits
-from stablelearn._core.arrays import sum_columns, to_dense
-from stablelearn._core.blocks import Block
+from stablelearn._core.arrays import sum_columns
+from stablelearn._core.blocks import Block, row_slices
 from stablelearn._core.losses import Loss
-from stablelearn._core.progress import track
+from stablelearn._core.parallel import in_threads
 from stablelearn._core.rearrange import take_columns
-from stablelearn._core.threads import fork_safe_openmp, minimize_lbfgs
+from stablelearn._core.threads import minimize_lbfgs
 from stablelearn._core.types import Array, Matrix
+from stablelearn._learners.boosting import fit_trees, grows_in_stages
 from stablelearn._learners.canonical import canonical_form
 from stablelearn._learners.long_categories import indicator_counts, telling_categories
 from stablelearn._learners.ridge import RidgePath
-from stablelearn._learners.trees import Trees, shared_settings
+from stablelearn._learners.subsample import draw_rows
+from stablelearn._learners.trees import Trees
 from stablelearn._tables.calendar import NO_CYCLE
 from stablelearn._tables.design import MAX_INDICATORS, VALUE, Design
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.splits import Fold, held_rows
 from stablelearn._tables.target import Target
 
-MAX_TREES, PATIENCE, MAX_TREE_COLUMNS, LARGE_CELLS = 300, 15, 256, 500_000
-FINE_BINS, COARSE_BINS, BINNED_ROWS = 255, 63, 10_000
+MAX_TREE_COLUMNS = 256
+# With this many rows for each feature, the linear part's excess loss is about 0.0005, and trees mend that.
+ROWS_PER_FEATURE, LEAST_LINEAR_ROWS = 1_000, 50_000
 # Trees often win on held-out rows by a margin that a shift takes back, so their share is drawn towards this.
 USUAL_TREE_SHARE, PULL = 0.6, 0.03
+# In a large table, trees start from this share of the linear effects. More would save more trees, but would
+# rest the model on the opposing slopes of correlated columns, which one broken column upsets.
+STAGED_OFFSET = 0.6
+# The linear part then counts for 0.6 + 0.4 * (1 - share) already, so the trees are held back less.
+STAGED_TREE_SHARE = 0.8
 # In deviations. One Gaussian column in 500 reaches this far, in the most rows that are learned from.
 LONG_TAIL = 6
 
@@ -72,7 +80,8 @@ def fit_blend(
     """The learner on some `columns`, and its predictions for `held_rows(folds)`."""
     canonical, n_levels = canonical_form(sample, schema, columns)
     loss, weight = target.loss, sample.weight / sample.weight.mean()
-    sample = Block(canonical.transform(sample.X, keep_gaps=True), sample.y, weight)
+    is_staged = grows_in_stages(sample.X)
+    sample = Block(_by_blocks(partial(canonical.transform, keep_gaps=True), sample.X), sample.y, weight)
     is_long = telling_categories(sample, n_levels, target)
     design = Design.fit(sample, n_levels, max_indicators=indicator_counts(is_long, target))
     design = _without_long_tails(design, sample.X) if loss.is_unbounded else design
@@ -80,8 +89,10 @@ def fit_blend(
     # In a wide table the linear model chooses the trees' columns, and must not see the rows that judge them.
     wide = len(n_levels) > MAX_TREE_COLUMNS
     folds = folds[:1] if wide else folds
-    at, path = held_rows(folds), RidgePath(sample, design, loss, bool(is_long.any()))
-    ridge, coefs = path.validate(folds)
+    size = max(ROWS_PER_FEATURE * len(design.source), LEAST_LINEAR_ROWS)
+    rows, splits = _subsampled(sample, folds, target, size, seed) if is_staged else (sample, folds)
+    at, path = held_rows(folds), RidgePath(rows, design, loss, bool(is_long.any()))
+    ridge, coefs = path.validate(splits)
     coef = np.mean(coefs, axis=0)
     strength = np.bincount(design.source, (coef[:, :-1] ** 2).sum(axis=0))
     tree_columns = np.sort(np.argsort(-strength, kind="stable")[:MAX_TREE_COLUMNS])
@@ -93,9 +104,10 @@ def fit_blend(
     # Trees need dozens of rows in a level, so they start from the linear effects of the long categories.
     # Nor can they follow a trend past the training rows, so where one goes on they start from all effects.
     shared = np.r_[is_long[design.source], is_long.any()] | loss.is_unbounded
+    shared = np.maximum(shared, is_staged * np.r_[np.full(len(design.source), STAGED_OFFSET), 1])
     linear, offset = held_margins(1), None
     if shared.any():
-        offset = _margins(design, sample.X, coef * shared)
+        offset = _by_blocks(partial(_margins, design, coef=coef * shared), sample.X)
         offset[at] = held_margins(shared)
     narrow = sample._replace(X=_tree_input(sample.X, tree_columns))
     if is_long.any():
@@ -103,15 +115,16 @@ def fit_blend(
             X=np.where(is_long[tree_columns] & (narrow.X >= MAX_INDICATORS), np.nan, narrow.X)
         )
     is_category = ((n_levels > 2) & (canonical.cycle == NO_CYCLE))[tree_columns]
-    trees, boosters = _fit_trees(narrow, is_category, offset, loss, folds, seed)
+    trees, boosters = fit_trees(narrow, is_category, offset, loss, folds, seed)
 
     # With few rows to a column or a level, the held-out ones are worth a second fit.
     scarce = wide and len(sample.y) < 10 * len(n_levels)
-    coef = path.refit(ridge, coef) if scarce or is_long.any() else coef
+    coef = path.refit(ridge, coef) if (scarce or is_long.any()) and not is_staged else coef
     held = Block(None, sample.y[at], sample.weight[at])
     likelihood = loss.with_noise(target.squared_error(loss.inverse_link(trees.T), held))
-    share, scale = _calibrate(linear, trees, likelihood, held, 0 if scarce else USUAL_TREE_SHARE)
-    coef, tree_weight = coef * scale * np.where(shared, 1, 1 - share), scale * share / len(boosters)
+    usual = 0 if scarce else STAGED_TREE_SHARE if is_staged else USUAL_TREE_SHARE
+    share, scale = _calibrate(linear, trees, likelihood, held, usual)
+    coef, tree_weight = coef * scale * (1 - share * (1 - shared)), scale * share / len(boosters)
     blend = Blend(loss, canonical, design, coef[:, :-1], coef[:, -1], tree_columns, boosters, tree_weight)
     return blend, loss.inverse_link(scale * (share * trees + (1 - share) * linear).T)
 
@@ -127,6 +140,35 @@ def _without_long_tails(design: Design, X: Matrix) -> Design:
     reach = np.ceil(np.fmax(np.fmax.reduce(X), -np.fmin.reduce(X)))[design.source]
     bound = np.where((reach > LONG_TAIL) & (design.level == VALUE), reach, np.inf)
     return replace(design, low=-bound, high=bound)
+
+
+def _by_blocks(compute: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
+    """`compute` of a large table a block at a time, so that what it makes on the way stays in cache."""
+    if not grows_in_stages(X):
+        return compute(X)
+    result = np.empty((len(X), (first := compute(X[:1])).shape[1]), first.dtype, order="F")
+
+    def fill(rows: slice) -> None:
+        result[rows] = compute(X[rows])
+
+    list(in_threads(fill, list(row_slices(X, growth=1 / 8))))
+    return result
+
+
+def _subsampled(
+    sample: Block, folds: list[Fold], target: Target, size: int, seed: int
+) -> tuple[Block, list[Fold]]:
+    """About `size` of the one fold's training rows, followed by its held-out ones; and that split."""
+    ((training, held),) = folds
+    if size >= len(training):
+        return sample, folds
+    y, weight = sample.y[training], sample.weight[training]
+    squares = ((target.expand(y, np.float32) - target.base_rate(y, weight).astype(np.float32)) ** 2).sum(
+        axis=1
+    )
+    at, weight = draw_rows(squares, weight, size, np.random.default_rng(seed))
+    rows = sample.take(np.r_[training[at], held])._replace(weight=np.r_[weight, sample.weight[held]])
+    return rows, [Fold(*np.split(np.arange(len(rows.y)), [len(at)]))]
 
 
 def _margins(design: Design, X: Matrix, coef: Array) -> Array:
@@ -147,59 +189,3 @@ def _calibrate(linear: Array, trees: Array, loss: Loss, held: Block, usual: floa
 
 def _tree_input(X: Matrix, columns: Array) -> Matrix:
     return X if len(columns) == X.shape[1] else take_columns(X, columns)
-
-
-def _bin_counts(X: Matrix) -> list[int]:
-    """Coarse bins speed up a large table. A column of few values keeps them apart, as each may matter."""
-    if X.shape[0] * max(X.shape[1], 10) <= LARGE_CELLS:
-        return [FINE_BINS] * X.shape[1]
-    some = np.sort(to_dense(X[:: X.shape[0] // BINNED_ROWS + 1]), axis=0)
-    return np.where((np.diff(some, axis=0) > 0).sum(axis=0) < FINE_BINS, FINE_BINS, COARSE_BINS).tolist()
-
-
-@fork_safe_openmp()
-def _fit_trees(
-    sample: Block, is_category: Array, offset: Array | None, loss: Loss, folds: list[Fold], seed: int
-) -> tuple[np.ndarray, tuple[Trees, ...]]:
-    """Held-out margins, and one booster for each fold, all stopped at the round that validates best.
-
-    The trees add to the margins `offset`, of shape (n_rows, n_outputs), if that is given.
-    """
-    import lightgbm
-
-    n = len(sample.y)
-    settings = {
-        **shared_settings(loss),
-        "learning_rate": 0.15 if n > 30_000 else 0.1,
-        "num_leaves": 31 if n > 30_000 else 15,
-        "min_data_in_leaf": int(np.clip(n // 15, 1, 20)),
-        # Few columns to choose from at each split spreads the model's reliance.
-        "feature_fraction_bynode": float(np.clip(4 / len(is_category), 0.3, 1)),
-        "lambda_l2": 3,
-        # LightGBM can bundle centred flags as if they excluded each other, and then fits them wrongly.
-        "enable_bundle": sparse.issparse(sample.X),
-        "max_bin_by_feature": _bin_counts(sample.X),
-        "max_cat_to_onehot": 8,
-        "cat_smooth": 20,
-        "min_data_per_group": 30,
-        "seed": seed,
-    }
-    categories = np.flatnonzero(is_category).tolist()
-    start = None if offset is None else offset.ravel(order="F")
-    data = lightgbm.Dataset(
-        sample.X, sample.y, weight=sample.weight, init_score=start, categorical_feature=categories
-    )
-    rounds = iter(track(range(MAX_TREES), "Growing trees", None))
-    callbacks: list[Callable] = [
-        lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=2e-4),
-        lambda _: next(rounds, None),
-    ]
-    result: dict[str, Any] = lightgbm.cv(
-        settings, data, MAX_TREES, folds=folds, callbacks=callbacks, return_cvbooster=True
-    )
-    grown = result["cvbooster"]
-    boosters = tuple(
-        Trees.from_text(booster.model_to_string(grown.best_iteration)) for booster in grown.boosters
-    )
-    margins = [booster.margins(sample.X[fold.held]) for booster, fold in zip(boosters, folds, strict=True)]
-    return np.vstack(margins) + (0 if offset is None else offset[held_rows(folds)]), boosters

@@ -20,13 +20,17 @@ def add_leaves(
     leaves: np.ndarray,
     margins: np.ndarray,
 ) -> None:
-    """Add the leaf that each row reaches in tree t to `margins[t % n_outputs]`. `Trees` has the layout."""
-    tile, at = np.empty((X.shape[1], _TILE_ROWS), X.dtype), np.empty(_TILE_ROWS, np.int32)
-    for start in range(0, len(X), _TILE_ROWS):
-        n_rows = min(_TILE_ROWS, len(X) - start)
-        for i in range(n_rows):
-            for j in range(X.shape[1]):
-                tile[j, i] = X[start + i, j]
+    """Add the leaf that each row reaches in tree t to `margins[t % n_outputs]`. `Trees` has the layout.
+
+    `X` has the shape (n_columns, n_rows).
+    """
+    tile, at = np.empty((len(X), _TILE_ROWS), X.dtype), np.empty(_TILE_ROWS, np.int32)
+    for start in range(0, X.shape[1], _TILE_ROWS):
+        n_rows = min(_TILE_ROWS, X.shape[1] - start)
+        for j in range(len(X)):
+            cells = X[j, start:]
+            for i in range(n_rows):
+                tile[j, i] = cells[i]
         for tree in range(len(first_splits) - 1):
             first, last = first_splits[tree], first_splits[tree + 1]
             root = np.int32(0 if last > first else ~0)

@@ -1,6 +1,7 @@
 """One booster's trees as arrays, read from LightGBM's text format."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,11 +11,14 @@ import numpy as np
 from stablelearn._core.arrays import sum_columns, to_dense
 from stablelearn._core.blocks import row_slices
 from stablelearn._core.losses import Loss
+from stablelearn._core.parallel import in_threads
 from stablelearn._core.rearrange import take_columns
-from stablelearn._core.types import Array, Matrix
+from stablelearn._core.types import Array, DType, Matrix
 
 # Bits of LightGBM's `decision_type`.
 _BY_LEVEL, _GAPS_GO_LEFT, _SAW_GAPS = 1, 2, 8
+# The rows that a thread takes at a time: a few milliseconds of work, in cache.
+_BLOCK_GROWTH, _SHAPLEY_ROWS = 0.25, 1024
 
 
 def shared_settings(loss: Loss) -> dict[str, Any]:
@@ -72,6 +76,22 @@ class Trees:
         shares = np.r_[of_splits, of_leaves].take(at, mode="clip") / of_splits
         return cls(n_outputs, columns, first_splits, splits, thresholds, level_bits, leaves, shares)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The trees of several boosters, one after another."""
+        columns = np.unique(np.concatenate([part.columns for part in parts]))
+        splits, n_words = [part.splits.copy() for part in parts], 0
+        for part, own in zip(parts, splits, strict=True):
+            own[:, 0] = np.searchsorted(columns, part.columns)[own[:, 0]]
+            own[:, 4] += n_words
+            n_words += len(part.level_bits)
+        first_splits = np.r_[0, np.concatenate([np.diff(part.first_splits) for part in parts]).cumsum()]
+        others = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("thresholds", "level_bits", "leaves", "left_shares")
+        )
+        return cls(parts[0].n_outputs, columns, first_splits, np.vstack(splits), *others)
+
     def __post_init__(self) -> None:
         if not self._is_sound():
             raise ValueError("The trees are malformed.")
@@ -110,19 +130,30 @@ class Trees:
 
         thresholds = self._single_thresholds if X.dtype == np.float32 else self.thresholds
         arrays = self.splits, thresholds, self.level_bits, self.first_splits, self.leaves
-        parts = [np.zeros((self.n_outputs, 0))]
-        for rows in row_slices(X, len(self.columns)):
-            cells = np.ascontiguousarray(to_dense(take_columns(X[rows], self.columns)))
-            parts.append(margins := np.zeros((self.n_outputs, len(cells))))
-            add_leaves(cells, *arrays, margins)
-        return np.hstack(parts).T
+
+        def of_rows(rows: slice) -> Array:
+            cells = self._cells(X[rows])
+            add_leaves(cells, *arrays, margins := np.zeros((self.n_outputs, cells.shape[1])))
+            return margins
+
+        parts = in_threads(of_rows, list(row_slices(X, len(self.columns), _BLOCK_GROWTH)))
+        return np.hstack([np.zeros((self.n_outputs, 0)), *parts]).T
 
     def contributions(self, X: Matrix, direction: Array) -> Array:
         """Each column's Shapley value in `(margins(X) * direction).sum(axis=1)`, of the shape of `X`."""
         from stablelearn._learners.shapley_kernel import quadrature, shapley_values
 
-        cells = np.ascontiguousarray(to_dense(take_columns(X, self.columns)).T, float)
         rules = quadrature(min(int(np.diff(self.first_splits).max()), len(self.columns)))
         arrays = self.splits, self.thresholds, self.level_bits, self.first_splits, self.leaves
-        values = shapley_values(cells, *arrays, self.left_shares, rules, np.ascontiguousarray(direction.T))
+
+        def of_rows(rows: slice) -> Array:
+            cells, weights = self._cells(X[rows], float), np.ascontiguousarray(direction[rows].T)
+            return shapley_values(cells, *arrays, self.left_shares, rules, weights)
+
+        runs = [slice(start, start + _SHAPLEY_ROWS) for start in range(0, X.shape[0], _SHAPLEY_ROWS)]
+        values = np.hstack([np.zeros((len(self.columns), 0)), *in_threads(of_rows, runs)])
         return sum_columns(values.T, self.columns, X.shape[1])
+
+    def _cells(self, X: Matrix, dtype: DType | None = None) -> Array:
+        """The columns that the trees read, of shape (n_columns, n_rows)."""
+        return np.ascontiguousarray(to_dense(take_columns(X, self.columns)).T, dtype)

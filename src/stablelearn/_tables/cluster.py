@@ -6,9 +6,10 @@ scheduler can repeat the work of a lost worker and reach the same sums.
 Delayed values are always passed one to an argument: Dask forgets a persisted value that is passed in a list.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cloudpickle
 import dask
@@ -23,6 +24,8 @@ from stablelearn._core.rearrange import stack
 SUMS_PER_TASK = 8
 # A worker maps fresh memory for every array, which costs least when it is large enough for huge pages.
 BLOCK_GROWTH = 2
+# A worker that fits a learner holds this many times the sample, beside the bytes that its libraries take.
+SAMPLE_COPIES, LIBRARY_BYTES = 5, 400_000_000
 
 
 def call_on_each(function: Callable, *partitions: Iterable) -> list[Delayed]:
@@ -61,7 +64,11 @@ def fetch_rows(
 
 def fetch_block(partitions: list[Delayed], lengths: np.ndarray, positions: np.ndarray) -> Block:
     """The rows at sorted `positions` of delayed blocks, in memory."""
-    return Block(*map(stack, zip(*fetch_rows(partitions, lengths, positions, Block.take), strict=True)))
+    return _joined(fetch_rows(partitions, lengths, positions, Block.take))
+
+
+def _joined(blocks: Iterable[Block]) -> Block:
+    return Block(*map(stack, zip(*blocks, strict=True)))
 
 
 class ClusterParts(Parts):
@@ -80,6 +87,38 @@ class ClusterParts(Parts):
 
     def _each_partition(self, finish: Callable[[Iterator], Any]) -> list:
         return call_on_each(self._task(finish), *self.stored.values())
+
+
+def _workers() -> list[dict[str, Any]]:
+    """What the current client's scheduler says of its workers."""
+    if (distributed := sys.modules.get("distributed")) is None:
+        return []
+    try:
+        return list(distributed.get_client().scheduler_info()["workers"].values())
+    except ValueError:  # there is no client
+        return []
+
+
+class RemoteSample(NamedTuple):
+    """Some rows, in `pieces` that the workers keep. `labels` has no columns."""
+
+    pieces: Sequence[Delayed]
+    labels: Block
+
+    def run(self, prepare: Callable[[Block], Any], jobs: Sequence[Callable]) -> Iterator:
+        """`job(prepare(all the rows))`, as one task for each job."""
+        calls = (
+            delayed(cloudpickle.loads)(cloudpickle.dumps(partial(_on_whole, prepare, job))) for job in jobs
+        )
+        yield from dask.compute(*(delayed(_call)(call, *self.pieces) for call in calls))
+
+
+def _on_whole(prepare: Callable[[Block], Any], job: Callable, *pieces: Block) -> Any:
+    return job(prepare(_joined(pieces)))
+
+
+def _without_columns(block: Block) -> Block:
+    return block._replace(X=np.empty((len(block.y), 0)))
 
 
 class ClusterRows(Rows):
@@ -116,6 +155,23 @@ class ClusterRows(Rows):
         if len(positions) <= n_held:
             return self._overview.take(np.searchsorted(sample_positions(self.n_rows, n_held), positions))
         return fetch_block(self._partitions, self._lengths, positions)
+
+    def sample_on_workers(self, size: int) -> RemoteSample | None:
+        """The rows of `sample(size)`, left on the workers; None without workers that have the memory."""
+        if not (workers := _workers()):
+            return None
+        positions, X = sample_positions(self.n_rows, size), self._overview.X
+        n_bytes = (2 * X.data.nbytes if self.is_sparse else X.nbytes) * len(positions) / X.shape[0]
+        # A worker runs as many learners at once as it has threads, and there are three at most.
+        if any(
+            0
+            < (worker["memory_limit"] or 0)
+            < LIBRARY_BYTES + min(worker["nthreads"], 3) * SAMPLE_COPIES * n_bytes
+            for worker in workers
+        ):
+            return None
+        pieces = dask.persist(*select_rows(self._partitions, self._lengths, positions, Block.take))
+        return RemoteSample(pieces, _joined(dask.compute(*call_on_each(_without_columns, pieces))))
 
     def reweighted(self, factors: np.ndarray) -> Rows:
         partitions = call_on_each(partial(Block.reweighted, factors=factors), self._partitions)

@@ -29,7 +29,9 @@ def make_folds(strata: Array, rng: np.random.Generator, groups: Array | None = N
     n_rows, everything = len(strata), np.arange(len(strata))
     first, members = (everything, everything) if groups is None else _first_and_members(groups)
     fold = np.empty(len(first), dtype=int)
-    fold[_shuffled_by_stratum(strata[first], rng)] = np.arange(len(first)) % max(FOLDS, n_rows // MOST_ROWS)
+    fold[_shuffled_by_stratum(strata[first], rng)] = np.arange(len(first)) % max(
+        FOLDS, len(first) // MOST_ROWS
+    )
     fold = fold[members]
     # A stratum that lies in one fold is never held out, and nor are its rows' groups.
     lowest, highest = np.full(strata.max() + 1, n_rows), np.zeros(strata.max() + 1, dtype=int)

@@ -22,6 +22,8 @@ from stablelearn._tables.target import Classes, Target, as_labels, is_categorica
 
 # The learners see at most this many rows, and this many cells of a dense table.
 LEARNING_ROWS, LEARNING_CELLS, LEAST_LEARNING_ROWS = 1_000_000, 25_000_000, 20_000
+# Past this many rows, the learners work on subsamples and side by side.
+LARGE_ROWS = 100_000
 # Stands in for the target where rows have no labels.
 ONE_CLASS = Classes(np.array(["all"]))
 
@@ -64,8 +66,7 @@ class TrainingSet(NamedTuple):
     @property
     def learning_size(self) -> int:
         """How many rows the learners see."""
-        by_cells = LEARNING_ROWS if self.rows.is_sparse else LEARNING_CELLS // len(self.schema.names)
-        return int(np.clip(by_cells, LEAST_LEARNING_ROWS, LEARNING_ROWS))
+        return LEARNING_ROWS if self.rows.is_sparse else dense_learning_size(len(self.schema.names))
 
     def distinct(self) -> "TrainingSet":
         """The set with each row's copies merged into its weight, if a sample of the rows shows any.
@@ -86,6 +87,10 @@ class TrainingSet(NamedTuple):
             None if values is None else values[first] for values in (environment, self.sample_groups(size))
         )
         return TrainingSet(self.schema, self.target, Rows(merged), *kept)
+
+
+def dense_learning_size(n_columns: int) -> int:
+    return int(np.clip(LEARNING_CELLS // n_columns, LEAST_LEARNING_ROWS, LEARNING_ROWS))
 
 
 def training_set(

@@ -1,0 +1,69 @@
+"""The rows that the learners see, and where the learners run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, Self, TypeVar
+
+from stablelearn._core.blocks import Block
+from stablelearn._core.parallel import in_threads
+from stablelearn._core.threads import one_blas_thread
+from stablelearn._core.types import Array, Matrix
+from stablelearn._tables.near_copies import THINNING, Grid
+from stablelearn._tables.target import Target
+from stablelearn._tables.training import LARGE_ROWS, TrainingSet
+
+Result = TypeVar("Result")
+
+
+class LearningSample(NamedTuple):
+    """The labels and weights of the rows that a learner can be fitted on, and a way to reach their matrix.
+
+    `at` has their positions in `rows.sample(learning_size)`. `run(jobs)` yields each `job(matrix)` in order,
+    and `is_parallel` if it runs them side by side: in threads, or on the workers that hold the rows.
+    """
+
+    labels: Block
+    at: Array
+    run: Callable[[Sequence[Callable[[Matrix], object]]], Iterator]
+    is_parallel: bool
+
+    @classmethod
+    def of(cls, training: TrainingSet, one_by_one: bool) -> Self:
+        rows, target, size = training.rows, training.target, training.learning_size
+        is_parallel = min(rows.n_rows, size) > LARGE_ROWS and not one_by_one
+        if is_parallel and not rows.is_local:
+            from stablelearn._tables.cluster import ClusterRows
+
+            assert isinstance(rows, ClusterRows)
+            if remote := rows.sample_on_workers(size):
+                labels, at = target.learnable_rows(remote.labels)
+                return cls(labels, at, partial(remote.run, partial(_learnable_matrix, target)), True)
+        sample, at = target.learnable_rows(rows.sample(size))
+        return cls(sample, at, partial(_side_by_side if is_parallel else _in_turn, sample.X), is_parallel)
+
+    def groups(self, training: TrainingSet) -> Array | None:
+        """Codes that keep rows together in a fold: the user's groups or, in a large table, near copies."""
+        if (groups := training.sample_groups(training.learning_size)) is not None:
+            return groups[self.at]
+        if len(self.at) <= LARGE_ROWS or training.rows.is_sparse:
+            return None
+        few = training.rows.sample(len(self.at) // THINNING)
+        grid = Grid.of_near_copies(few.X, training.target.strata(few.y), training.schema)
+        if grid is None:
+            return None
+        (groups,) = self.run([grid.groups])
+        return groups
+
+
+def _learnable_matrix(target: Target, sample: Block) -> Matrix:
+    return target.learnable_rows(sample)[0].X
+
+
+def _in_turn(X: Matrix, jobs: Sequence[Callable[[Matrix], Result]]) -> Iterator[Result]:
+    return (job(X) for job in jobs)
+
+
+def _side_by_side(X: Matrix, jobs: Sequence[Callable[[Matrix], Result]]) -> Iterator[Result]:
+    # BLAS has one pool for the whole process. On one thread, its sums do not depend on the number of cores.
+    with one_blas_thread():
+        yield from in_threads(lambda job: job(X), jobs)
