@@ -127,7 +127,8 @@ def _grow_in_stages(
         for _ in track(range(MAX_TREES // STAGE_TREES), "Growing trees", None):
             gradients = np.concatenate(list(in_threads(partial(apply, pending), blocks)))
             at, drawn_weight = draw_rows(gradients, weight, size, rng)
-            part = data.subset(at.tolist()).construct().set_weight(drawn_weight).set_init_score(margins[at])
+            part = data.subset(at.tolist()).construct().set_weight(drawn_weight)
+            part.set_init_score(margins[at].ravel(order="F"))
             booster = lightgbm.train(settings, part, STAGE_TREES, keep_training_booster=True)
             trees = Trees.from_text(booster.model_to_string())
             gain = least - loss.mean((margins[fold.held] + trees.margins(held.X)).T, held.y, held.weight)
