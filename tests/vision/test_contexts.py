@@ -171,3 +171,9 @@ def test_the_audit_foretells_the_loss_out_of_context():
         _, low, high = audit.scores.loc[("every pair alike", name)]
         assert low < fitted.score(new, truth) < high
     assert "cannot test a class out of" in audit_images(X[:90], y[:90], features=AsGiven()).verdict
+
+
+def test_a_model_of_few_images_does_not_vouch_for_foreign_ones():
+    X, y, _ = embed(EVEN, 45, seed=0)
+    summary = ImageClassifier(features=AsGiven()).fit(X, y).check(X[:, ::-1]).attrs["summary"]
+    assert "too few images" in summary and "Nothing" not in summary

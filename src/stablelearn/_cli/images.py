@@ -23,7 +23,7 @@ WORDS = "words"
 CONTEXT_IMAGES = 20
 SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 # Named limits on what is printed.
-SHOWN_CONTEXTS, SHOWN_STRANGERS = 8, 5
+SHOWN_CONTEXTS, SHOWN_UNFAMILIAR = 8, 5
 
 
 @Parameter(name="*", group="A folder of images")
@@ -201,13 +201,13 @@ def check(model: "Estimator", path: Path, json: bool) -> int:
     images = image_table(model, path)
     report = model.check(features := model.describe(images))
     broken = report.index[report["matters"]].tolist()
-    strangers = images["path"].iloc[report.attrs["unfamiliar"]].tolist()
+    unfamiliar = images["path"].iloc[report.attrs["unfamiliar"]].tolist()
     with warnings.catch_warnings(record=True, action="always") as doubts:
         expected = model.expected_scores(features)
     if json:
         findings = report.reset_index(names="name").to_dict("records")
         result = {"rows": len(images), "summary": report.attrs["summary"], "broken": broken}
-        say_json(result | {"findings": findings, "unfamiliar": strangers, "expected": expected})
+        say_json(result | {"findings": findings, "unfamiliar": unfamiliar, "expected": expected})
         return int(bool(broken))
 
     say(f"Checked {len(images):,} images.")
@@ -216,7 +216,7 @@ def check(model: "Estimator", path: Path, json: bool) -> int:
     say_table(["share of", *shown], list(report[shown].itertuples(name=None)))
     say()
     if (report["status"] == "unfamiliar").any():
-        say(f"The least familiar: {mention(strangers[:SHOWN_STRANGERS])}.")
+        say(f"The least familiar: {mention(unfamiliar[:SHOWN_UNFAMILIAR])}.")
     if not broken:
         say(" ".join([f"Expected accuracy: {expected['accuracy']:.2f}.", *(str(d.message) for d in doubts)]))
     say(report.attrs["summary"] + (" Label some of these images, and fit again." if broken else ""))

@@ -86,7 +86,7 @@ def evidence_of(reference: ImageReference, X: Array, probabilities: Array) -> Ev
 
 @dataclass(frozen=True)
 class Batch:
-    """`shares` has the shape (n_classes, n_contexts). `unfamiliar` lists images, the strangest first."""
+    """`shares` has the shape (n_classes, n_contexts). `unfamiliar` lists images, the least familiar first."""
 
     reference: ImageReference
     classes: Array
@@ -108,7 +108,7 @@ class Batch:
         return len(self.evidence.of_class)
 
     @property
-    def has_strangers(self) -> bool:
+    def has_unfamiliar(self) -> bool:
         """Whether more images are unfamiliar than chance allows, by Fisher's exact test."""
         if (known := self.reference.familiarity) is None:
             return False
@@ -118,7 +118,7 @@ class Batch:
 
     @property
     def is_foreign(self) -> bool:
-        return len(self.unfamiliar) > MATTERS * self.n_images and self.has_strangers
+        return len(self.unfamiliar) > MATTERS * self.n_images and self.has_unfamiliar
 
     def adaptation(self) -> ImageAdaptation:
         """Follow the batch's shares if a likelihood-ratio test prefers them to those that are assumed."""
@@ -129,7 +129,7 @@ class Batch:
         mix = "mix of classes" + " in each context" * bool(len(self.reference.contexts))
         if self.is_foreign:
             return ImageAdaptation(
-                f"{self._strangers()} Their {mix} cannot be told, so nothing is done.", None
+                f"{self._unfamiliar_share()} Their {mix} cannot be told, so nothing is done.", None
             )
         if not is_plain:
             return ImageAdaptation(f"The images show no plain change in the {mix}, so nothing is done.", None)
@@ -142,9 +142,9 @@ class Batch:
         if len(contexts):
             parts.append(self._moves("context", contexts, pairs.sum(axis=0), self.shares.sum(axis=0)))
         if (known := self.reference.familiarity) is not None:
-            status = UNFAMILIAR if self.has_strangers else INTACT
+            status = UNFAMILIAR if self.has_unfamiliar else INTACT
             shares = known.n_beyond / known.n_held, len(self.unfamiliar) / self.n_images
-            row = "images", status, *shares, self.is_foreign, self._strangers()
+            row = "images", status, *shares, self.is_foreign, self._unfamiliar_share()
             parts.insert(0, pd.DataFrame([row], ["unfamiliar images"], list(HEADINGS)))
         table = pd.concat(parts)
         table = table.iloc[np.lexsort([table["status"] == INTACT, ~table["matters"]])]
@@ -170,8 +170,8 @@ class Batch:
 
     def _summary(self, table: pd.DataFrame) -> str:
         if self.is_foreign:
-            return f"{self._strangers()} Neither the predictions nor these shares can be trusted."
-        sentences = [self._strangers()] if self.has_strangers else []
+            return f"{self._unfamiliar_share()} Neither the predictions nor these shares can be trusted."
+        sentences = [self._unfamiliar_share()] if self.has_unfamiliar else []
         for kind, plural in (("class", "classes"), ("context", "contexts")):
             if ((table["kind"] == kind) & (table["status"] == MOVED)).any():
                 sentences.append(f"The mix of {plural} has changed.")
@@ -179,6 +179,9 @@ class Batch:
         risen = np.where(self._have_moved(pairs, self.shares), self.shares - pairs, 0)
         if len(self.reference.contexts) and (risen > 0).any():
             sentences.append(f"Commoner than in training: {self._names(risen)}.")
+        if self.reference.familiarity is None:
+            sentences.append("The model saw too few images to tell whether these are of the same kind.")
+            return " ".join(sentences)
         return " ".join([*sentences, "Nothing that matters has broken."])
 
     def _strangers(self) -> str:

@@ -196,7 +196,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
             One row for the images that are unlike those of training, and one for each class and context, the
             worst first. `report.attrs["summary"]` speaks of the whole batch, `report.attrs["headings"]`
             explains the columns, and `report.attrs["unfamiliar"]` has the positions of the unfamiliar
-            images, the strangest first.
+            images, the least familiar first.
         """
         return self._batch(X).table()
 
@@ -218,7 +218,7 @@ class ImageClassifier(ClassifierMixin, ImageEstimator):
         unfamiliar that the estimate cannot be trusted.
         """
         batch = self._batch(table := self.describe(X))
-        if batch.has_strangers:
+        if batch.has_unfamiliar:
             message = "The expected scores may be far off: many images are unlike those of training."
             warnings.warn(message, StableLearnWarning, stacklevel=2)
         shares, evidence = batch.adaptation().shares, batch.evidence
