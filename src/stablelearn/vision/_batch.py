@@ -184,7 +184,7 @@ class Batch:
             return " ".join(sentences)
         return " ".join([*sentences, "Nothing that matters has broken."])
 
-    def _strangers(self) -> str:
+    def _unfamiliar_share(self) -> str:
         return f"{len(self.unfamiliar) / self.n_images:.0%} of the images are unlike those of training."
 
     def _commonest(self) -> str:
