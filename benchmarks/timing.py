@@ -31,13 +31,18 @@ class Comparison:
         return self.limit is not None and bool(self.ratio > self.limit)
 
 
-def seconds(work: Callable[[], object], repeats: int = 5, budget: float = 3.0) -> float:
-    """The best wall time of `work`, repeated until `repeats` runs are done or `budget` seconds are spent."""
+def seconds(
+    work: Callable[[], object],
+    repeats: int = 5,
+    budget: float = 3.0,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
+    """The best time of `work`, repeated until `repeats` runs are done or `budget` seconds are spent."""
     times: list[float] = []
     while len(times) < repeats and sum(times) < budget:
-        started = time.perf_counter()
+        started = clock()
         work()
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return min(times)
 
 

@@ -6,7 +6,14 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from stablelearn._core.arrays import beside, cast, class_indicators, namespace, reciprocal, to_dense
+from stablelearn._core.arrays import (
+    beside,
+    cast,
+    class_indicators,
+    namespace,
+    reciprocal,
+    to_dense,
+)
 from stablelearn._core.blocks import Block, Rows
 from stablelearn._core.rearrange import take_columns
 from stablelearn._core.types import DType, Matrix
@@ -20,7 +27,8 @@ MAX_THIRDS = 32
 SAMPLE_CELLS, SAMPLE_ROWS = 2**19, (5_000, 50_000)
 # Equation 2 gains more by taking all weight from a rare treatment's rows than by balancing them.
 RARE_VARIANCE = 0.2
-SPARSE_DENSITY = 0.03
+# Treatments this rare are stored sparse, unless the table is dense and they are few.
+SPARSE_DENSITY, FEW_TREATMENTS = 0.03, 256
 PROBES = 64
 
 
@@ -86,7 +94,9 @@ class Treatments:
     def pack(self, block: Block, target: Target) -> Block:
         """A block's strata, and its treatments in the least memory. `unpack` restores those."""
         Z = self.transform(block.X)
-        if isinstance(Z, np.ndarray) or (sparse.issparse(Z) and self._is_full):
+        if isinstance(Z, np.ndarray) and len(self.source) > FEW_TREATMENTS and not self._is_full:
+            Z = sparse.csr_array(Z)
+        elif isinstance(Z, np.ndarray) or (sparse.issparse(Z) and self._is_full):
             Z = np.packbits(np.ascontiguousarray(to_dense(Z)), axis=1)
         return Block(Z, target.strata(block.y), block.weight)
 
