@@ -6,10 +6,13 @@ from hypothesis import strategies as st
 from stablelearn._prototypes.calibration import Calibration
 from stablelearn._prototypes.codebook import DiagonalCodebook, MatrixCodebook
 from stablelearn._prototypes.kernel import (
+    Axes,
     DiagonalMetric,
+    Ends,
     MatrixMetric,
     Rates,
-    minima_by_sweep,
+    minima_by_runs,
+    padded,
     present,
 )
 
@@ -35,20 +38,33 @@ def literal_pass(X, y, group, prototypes, labels, relevances, prototype_rate, re
 cells = st.sampled_from([-1.0, -0.0, 0.0, 0.5, 1.0]) | st.floats(-50, 50)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.tuples(cells, cells, st.integers(0, 4)), min_size=1, max_size=25))
-def test_the_sweep_equals_a_double_loop(parabolas):
-    x, cost, group = map(np.array, zip(*sorted(parabolas, key=lambda row: row[0]), strict=True))
-    out = np.empty(len(x))
-    minima_by_sweep(x, cost, group, out)
-    np.testing.assert_allclose(out, literal_minima(x, cost, group), atol=1e-9)
+def check_runs(x, cost, group, length):
+    gaps = np.full(-len(x) % 16, np.nan)
+    axes = Axes(np.r_[x, gaps], np.r_[cost, gaps], padded(group.astype(np.int32)))
+    ends, out = Ends.of(64 * 60, float)._replace(length=length), np.empty(len(axes.x))
+    minima_by_runs(axes, len(x), ends, out)
+    np.testing.assert_allclose(out[: len(x)], literal_minima(x, cost, group), atol=1e-9)
 
 
-@pytest.mark.parametrize("sweep", [False, True])
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(cells, cells, st.integers(0, 4)), min_size=1, max_size=50), st.integers(1, 9))
+def test_minima_by_runs_equal_a_double_loop(parabolas, length):
+    check_runs(*map(np.array, zip(*sorted(parabolas, key=lambda row: row[0]), strict=True)), length)
+
+
+@pytest.mark.parametrize("n_groups", [2, 10, 200])
+@pytest.mark.parametrize("phi", [1, -1])
+def test_runs_find_a_far_partner_where_the_near_ones_share_a_group(phi, n_groups):
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.normal(size=200)).round(1)
+    check_runs(x, -phi * (x - rng.normal(size=200) / 4) ** 2, np.sort(rng.integers(n_groups, size=200)), 7)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
 @pytest.mark.parametrize("seed", range(30))
-def test_the_kernel_equals_a_literal_loop_with_ties_gaps_and_groups(seed, sweep):
+def test_the_kernel_equals_a_literal_loop_with_ties_gaps_and_groups(seed, is_sorted):
     rng = np.random.default_rng(seed)
-    p = rng.integers(1, 20)
+    p = rng.integers(1, 20) if seed > 1 else 70
     X = rng.normal(size=(40, p)).round(rng.choice([0, 8]))
     X[rng.random(X.shape) < rng.choice([0, 0.3, 0.8])] = np.nan
     y, group = rng.integers(3, size=40), rng.integers(p, size=p) if seed % 2 else np.arange(p)
@@ -56,7 +72,7 @@ def test_the_kernel_equals_a_literal_loop_with_ties_gaps_and_groups(seed, sweep)
     prototypes, relevances = rng.normal(size=(4, p)), rng.dirichlet(np.ones(p))
     expected = prototypes.copy(), relevances.copy()
     literal_pass(X, y, group, expected[0], labels, expected[1], *rates)
-    order = np.argsort(X, axis=1).astype(np.uint32) if sweep else None
+    order = np.argsort(X, axis=1).astype(np.uint32) if is_sorted else None
     metric, rates = DiagonalMetric.of(relevances, rates[2], group, float), Rates(*map(float, rates[:2]))
     prototypes = present(X, y, np.arange(40), order, prototypes, labels, metric, False, rates)
     np.testing.assert_allclose(prototypes, expected[0], atol=1e-9)

@@ -8,7 +8,7 @@ All of the update's compiled code is in this file, since numba's cache notices n
 """
 
 from collections.abc import Callable
-from math import isnan, sqrt
+from math import isnan, isqrt, sqrt
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,8 +18,10 @@ from numba.extending import overload
 from stablelearn._core.compiling import compiled
 from stablelearn._core.types import DType
 
-# Up to this length of a row, trying every pair in vector registers beats the linear sweep and its branches.
-MOST_PAIRED_BYTES = 2048
+# Up to this length of a row, trying every pair in vector registers beats sorting it.
+MOST_PAIRED_BYTES = 1536
+# Runs of sorted axes are a multiple of this long, which fills those registers.
+_RUN_AXES = 64
 # A metric is given this many rows at once. Shuffled rows miss the cache, and fetched together their waits
 # overlap. A call also counts references to the metric's arrays, which takes longer than a narrow row.
 _TILE_ROWS = 32
@@ -28,95 +30,95 @@ _TILE_ROWS = 32
 _compiled = compiled(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
-@_compiled
-def minima_by_pairs(x: np.ndarray, cost: np.ndarray, group: np.ndarray, count: int, out: np.ndarray) -> None:
-    """Set out[j] to the least (x[j] - x[k])^2 + cost[k] over k of another group, or to inf if there is none.
+class Axes(NamedTuple):
+    """One row's values, and the cost and group of each as a partner. They are `padded` with gaps."""
 
-    After `count` values, `x` is `padded` with gaps, which lose every comparison.
+    x: np.ndarray
+    cost: np.ndarray
+    group: np.ndarray
+
+
+class Ends(NamedTuple):
+    """Room for the ends of the runs of `minima_by_runs`, which are `length` axes apart.
+
+    `best` locates an end's best partner, whose group is `barred`, and `second` the best of the other groups.
     """
+
+    length: int
+    x: np.ndarray
+    barred: np.ndarray
+    least: np.ndarray
+    best: np.ndarray
+    second: np.ndarray
+
+    @classmethod
+    def of(cls, width: int, dtype: DType) -> Self:
+        length = _RUN_AXES * (isqrt(width) // _RUN_AXES + 1)
+        x, least = padded(np.zeros((2, width // length + 2), dtype))
+        barred, best, second = np.zeros((3, len(x)), np.int32)
+        return cls(length, x, barred, least, best, second)
+
+
+@_compiled
+def minima_by_pairs(
+    x: np.ndarray,
+    group: np.ndarray,
+    partners: Axes,
+    span: tuple[int, int],
+    out: np.ndarray,
+    which: np.ndarray | None,
+) -> None:
+    """Set out[j] to the least (x[j] - partners.x[k])^2 + cost[k] over k of another group, or to inf.
+
+    The k cover at least `span`, eight at a time, and a gap loses every comparison. `which` gets the first of
+    the eight among which each least was found.
+    """
+    partner_x, cost, partner_group = partners
     for j in range(len(x)):
         out[j] = np.inf
-    for first in range(0, count, 8):
+    for first in range(span[0] & ~7, span[1], 8):
         for j in range(len(x)):
             least = out[j]
-            for k in range(8):
-                at = np.uint32(first + k)
-                offset = x[j] - x[at]
-                value = offset * offset + cost[at]
+            for step in range(8):
+                k = np.uint32(first + step)
+                offset = x[j] - partner_x[k]
+                value = offset * offset + cost[k]
                 value = value if value < least else least
-                least = value if group[j] != group[at] else least
+                least = value if group[j] != partner_group[k] else least
+            if which is not None:
+                which[j] = np.int32(first) if least < out[j] else which[j]
             out[j] = least
 
 
 @_compiled
-def _envelope(
-    x: np.ndarray,
-    cost: np.ndarray,
-    group: np.ndarray,
-    span: tuple[int, int],
-    skip: int,
-    owner: np.ndarray,
-    edge: np.ndarray,
-) -> int:
-    """Find the lower envelope of the parabolas in `span` outside group `skip`, and return its size.
+def minima_by_runs(axes: Axes, count: int, ends: Ends, out: np.ndarray) -> None:
+    """Do as `minima_by_pairs` for the first `count` axes, which are sorted. The rest are gaps.
 
-    Parabola owner[s] is the lowest from edge[s] to edge[s + 1].
+    The best partner outside a given group never moves left as x grows. So a run of axes needs only the
+    partners between those of its two ends, and runs of about sqrt(count) axes give count^1.5 pairs in all.
     """
-    size = 0
-    for k in range(span[0], span[1]):
-        if group[k] == skip:
-            continue
-        crossing = -np.inf
-        while size:
-            last = owner[size - 1]
-            # At equal x, a lower parabola gives -inf and replaces the last; inf or NaN is dropped.
-            crossing = (x[k] + x[last] + (cost[k] - cost[last]) / abs(x[k] - x[last])) / 2
-            if not crossing <= edge[size - 1]:
-                break
-            size, crossing = size - 1, -np.inf
-        if crossing < np.inf:
-            owner[size], edge[size] = k, crossing
-            size += 1
-    edge[size] = np.inf
-    return size
-
-
-@_compiled
-def minima_by_sweep(x: np.ndarray, cost: np.ndarray, group: np.ndarray, out: np.ndarray) -> None:
-    """Do as `minima_by_pairs` in linear time, for a sorted x without gaps.
-
-    Where the lowest parabola is of j's own group, the answer lies between the envelope's nearest parabolas
-    of other groups on either side, so only that pocket needs a second envelope. No parabola lies inside
-    more than two pockets.
-    """
-    n = len(x)
-    owner, pocket_owner = np.empty(n, np.uint32), np.empty(n, np.uint32)
-    edge, pocket_edge = np.empty(n + 1), np.empty(n + 1)
-    size = _envelope(x, cost, group, (0, n), -1, owner, edge)
-    at, after, pocket_at, pocket_size = 0, 0, 0, 0
-    for j in range(n):
-        while edge[at + 1] < x[j]:
-            at += 1
-        k = owner[at]
-        if group[k] == group[j]:
-            if at >= after:
-                before, after = at, at
-                while before >= 0 and group[owner[before]] == group[j]:
-                    before -= 1
-                while after < size and group[owner[after]] == group[j]:
-                    after += 1
-                span = (owner[before] if before >= 0 else 0, owner[after] + 1 if after < size else n)
-                pocket_at, pocket_size = (
-                    0,
-                    _envelope(x, cost, group, span, group[j], pocket_owner, pocket_edge),
-                )
-            if pocket_size == 0:
-                out[j] = np.inf
-                continue
-            while pocket_edge[pocket_at + 1] < x[j]:
-                pocket_at += 1
-            k = pocket_owner[pocket_at]
-        out[j] = (x[j] - x[k]) ** 2 + cost[k]
+    (x, cost, group), (length, end_x, barred, least, best, second) = axes, ends
+    for end in range(len(end_x)):
+        end_x[end], barred[end], best[end] = x[end * length if end * length < count else count - 1], -1, 0
+    minima_by_pairs(end_x, barred, axes, (0, count), least, best)
+    for end in range(len(end_x)):
+        lowest, second[end] = np.inf, best[end]
+        for k in range(best[end], best[end] + 8):
+            value = (end_x[end] - x[k]) * (end_x[end] - x[k]) + cost[k]
+            if value < lowest:
+                lowest, barred[end] = value, group[k]
+    minima_by_pairs(end_x, barred, axes, (0, count), least, second)
+    for start in range((count + length - 1) // length):
+        run = slice(start * length, (start + 1) * length)
+        own, low, high = group[run], count, 0
+        for end in (start, start + 1):
+            # An axis of the best partner's own group needs the best of the other groups.
+            n_barred = 0
+            for j in range(len(own)):
+                n_barred += own[j] == barred[end]
+            for k in (best[end], second[end] if n_barred else best[end]):
+                low, high = (k if k < low else low), (k if k > high else high)
+        minima_by_pairs(x[run], own, axes, (low, high + 8), out[run], None)
 
 
 class Rates(NamedTuple):
@@ -200,17 +202,27 @@ class DiagonalMetric(NamedTuple):
     alpha: float
     groups: np.ndarray
     step: np.ndarray
-    of_partners: tuple[np.ndarray, ...]
-    sorted_groups: np.ndarray
+    axes: Axes
+    ends: Ends
+    minima: np.ndarray
 
     @classmethod
     def of(cls, relevances: np.ndarray, alpha: float, groups: np.ndarray, dtype: DType) -> Self:
         relevances, groups = padded(relevances), padded(groups.astype(np.int32))
-        of_partners = tuple(np.zeros((3, len(groups)), dtype))
-        return cls(relevances, float(alpha), groups, np.zeros(len(groups)), of_partners, groups.copy())
+        step, (x, cost, minima) = np.zeros(len(groups)), np.full((3, len(groups)), np.nan, dtype)
+        return cls(
+            relevances,
+            float(alpha),
+            groups,
+            step,
+            Axes(x, cost, groups.copy()),
+            Ends.of(len(x), dtype),
+            minima,
+        )
 
     def learn(self, tile: Tile, order: np.ndarray | None, model: Prototypes, rates: Rates) -> None:
-        weight, alpha, groups, step, (x, cost, minima), sorted_groups = self
+        weight, alpha, groups, step, axes, ends, minima = self
+        x, cost, axis_groups = axes
         (visits, rows, y), (w, labels, distances, n_axes, generalized), width = tile, model, len(weight)
         for i in range(len(visits)):
             for m in range(len(w)):
@@ -238,16 +250,16 @@ class DiagonalMetric(NamedTuple):
 
             # numba compiles only the branch that the type of `order` selects.
             if order is not None:
-                for s in range(n_known):
+                for s in range(n_axes):
                     k = order[visits[i], s]
-                    x[s], cost[s], sorted_groups[s] = rows[i, k], step[k], groups[k]
-                minima_by_sweep(x[:n_known], cost, sorted_groups, minima)
+                    x[s], cost[s], axis_groups[s] = rows[i, k], step[k], groups[k]
+                minima_by_runs(axes, n_known, ends, minima)
                 for s in range(n_known):
                     step[order[visits[i], s]] += alpha * minima[s] if minima[s] < np.inf else 0.0
             elif alpha != 0:
                 for j in range(width):
                     x[j], cost[j] = rows[i, j], step[j]
-                minima_by_pairs(x, cost, groups, n_axes, minima)
+                minima_by_pairs(x, groups, axes, (0, n_axes), minima, None)
                 for j in range(width):
                     step[j] += alpha * minima[j] if minima[j] < np.inf else 0.0
 

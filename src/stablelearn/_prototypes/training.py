@@ -70,8 +70,8 @@ class Trainer:
 
         points = np.require(block.X, self.dtype, ("C", "W"))
         has_partners = isinstance(codebook, DiagonalCodebook) and self.alpha and self.relevance_rate
-        sweeps = has_partners and points.shape[1] * points.itemsize > MOST_PAIRED_BYTES
-        order = np.argsort(points, axis=1).astype(np.uint32) if sweeps else None
+        sorts = has_partners and points.shape[1] * points.itemsize > MOST_PAIRED_BYTES
+        order = np.argsort(points, axis=1).astype(np.uint32) if sorts else None
         return Batch(points, order, block.y.astype(np.int64), np.cumsum(block.weight))
 
     def step(self, codebook: Codebook, batch: Batch, visits: np.ndarray, pace: Pace) -> Codebook:
