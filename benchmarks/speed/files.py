@@ -12,7 +12,7 @@ import pandas as pd
 import stablelearn
 from benchmarks.speed.command_line import table
 from benchmarks.timing import Comparison, compare
-from stablelearn._files.writing import csv_text, json_lines
+from stablelearn._files.writing import csv_lines, json_lines
 from stablelearn._tables.schema import Schema
 
 
@@ -58,7 +58,7 @@ def writing(n_rows: int) -> Iterator[Comparison]:
         {"prediction": np.where(chance > 0.5, "yes", "no"), "no": 1 - chance, "yes": chance}
     )
     plain = "`DataFrame.to_csv`", partial(scores.to_csv, index=False)
-    yield compare(f"write {n_rows:,} predictions as CSV", partial(csv_text, scores, ",", True), *plain)
+    yield compare(f"write {n_rows:,} predictions as CSV", partial(csv_lines, scores, ","), *plain)
     plain = (
         "`DataFrame.to_json`, 15 digits",
         partial(scores.to_json, orient="records", lines=True, double_precision=15),

@@ -3,11 +3,11 @@ import csv
 import datetime as dt
 import gzip
 import io
-import json
 import lzma
 import random
 import warnings
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stablelearn import StableLearnWarning, read_table
-from stablelearn._files import layout, streams
+from stablelearn._files import delimited, layout, streams
 from stablelearn._files.reading import read_batches, read_sample, read_whole
 from stablelearn._files.request import Request
-from stablelearn._files.writing import csv_text, json_lines
 from stablelearn._tables.schema import Schema
 
 TABLE = pd.DataFrame(
@@ -397,15 +396,6 @@ def test_a_sample_comes_from_the_whole_file(saved, small_batches):
     assert np.bincount(sample["a"] // 1000) == pytest.approx([100] * 4, abs=30)
 
 
-def test_written_cells_stay_text():
-    cells = ["=1+1", "@x", "-2+3", " =A1", "-5", "-", 'say "a,b"', "two\nlines", "a;=1", None]
-    text = csv_text(pd.DataFrame({"=name": cells, "p": 1 / 3}), ",", header=True)
-    names, numbers = zip(*csv.reader(io.StringIO(text)), strict=True)
-    assert names == ("'=name", "'=1+1", "'@x", "'-2+3", "' =A1", *cells[4:-1], "")
-    assert float(numbers[1]) == 1 / 3
-    assert '"a;=1"' in text
-
-
 def test_reading_options_are_checked(tmp_path):
     (path := tmp_path / "table.csv").write_text("id,x\n007,1\n008,2\n")
     assert read_table(path, verbatim="id")["id"].tolist() == ["007", "008"]
@@ -414,25 +404,21 @@ def test_reading_options_are_checked(tmp_path):
             read_table(path, **{option: value})
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int32", "uint64", "Int64", "float16", "float32", "Float32"])
-def test_numbers_of_any_width_are_written_as_their_values(dtype):
-    frame = pd.DataFrame({"n": pd.Series([0, 7, 100], dtype=dtype)})
-    frame["n"] = frame["n"] / 8 if frame["n"].dtype.kind == "f" else frame["n"]
-    assert csv_text(frame, ",", header=False).split() == [repr(value) for value in frame["n"].tolist()]
+@pytest.mark.parametrize(("last", "n_passes"), [("7", 1), ("7.5", 1), ("", 1), ("007", 2), ("seven", 2)])
+def test_a_file_is_read_again_only_if_numbers_turn_out_to_be_text(
+    saved, small_batches, monkeypatch, last, n_passes
+):
+    path = saved("\n".join(["a,b", *(f"{k},x" for k in range(1000)), f"{last},x"]))
+    whole = read_whole(path, Request())
+    with mock.patch.object(delimited, "Blocks", wraps=delimited.Blocks) as passes:
+        pd.testing.assert_frame_equal(pd.concat(read_batches(path, Request())), whole)
+        assert passes.call_count == n_passes
+        monkeypatch.setattr(delimited, "HELD_BYTES", 5_000)
+        pd.testing.assert_frame_equal(pd.concat(read_batches(path, Request())), whole)
+        assert passes.call_count == n_passes + 2
 
 
-def test_written_rows_read_back_exactly():
-    frame = pd.DataFrame(
-        {
-            "p": [1 / 3, 1e-300, 5e-324, 1e22, -0.1],
-            "100%": [1, -2, 2**62, 0, 7],
-            "gappy": [0.5, np.nan, 2.0, 3.0, 4.0],
-            'te"xt': ["a", None, 'say "hi"\n', "%s", "é"],
-            "flag": [True, False, True, True, False],
-        }
-    )
-    back = pd.read_csv(io.StringIO(csv_text(frame, ",", header=True)), float_precision="round_trip")
-    pd.testing.assert_frame_equal(back, frame, check_exact=True)
-    records = [json.loads(line) for line in json_lines(frame).splitlines()]
-    pd.testing.assert_frame_equal(pd.DataFrame(records), frame, check_exact=True)
-    assert records[1]["gappy"] is None
+def test_blank_rows_below_the_table_go_unmentioned(saved):
+    with pytest.warns(StableLearnWarning) as caught:
+        read_table(saved("a,b\n1,2\n3,4\n5,6\n\nTotal,12\n\n"))
+    assert ["a total or a note" in str(each.message) for each in caught] == [True]

@@ -39,6 +39,16 @@ class _Wanted(NamedTuple):
     options: dict[str, list]
     threshold: float | None
     n_reasons: int | None
+    # None for JSON Lines.
+    separator: str | None
+
+
+class _Lines(NamedTuple):
+    """Some rows of the output, and the header that would go above them."""
+
+    header: bytes
+    text: bytes
+    n_rows: int
 
 
 def predict(
@@ -96,7 +106,6 @@ def predict(
     if explain is not None and explain < 1:
         raise ValueError(f"--explain takes a number of reasons from 1 up, not {explain}.")
     from stablelearn._cli import inputs
-    from stablelearn._files.writing import csv_text, json_lines
 
     fitted = stablelearn.load(model)
     check_threshold(threshold, fitted)
@@ -108,7 +117,9 @@ def predict(
             f"{type(fitted).__name__}."
         )
     options = {"manipulated": named_columns(fitted.schema_.names, manipulated)} if manipulated else {}
-    wanted = _Wanted(keep, target, options, threshold, explain)
+    wanted = _Wanted(
+        keep, target, options, threshold, explain, None if json else "\t" if suffix == ".tsv" else ","
+    )
     if is_images:
         batches = _score_images(fitted, data, adapt, wanted)
     else:
@@ -125,18 +136,16 @@ def predict(
         if file.isatty():
             stack.enter_context(watching(None))
         n_rows = 0
-        for scores in batches:
-            separator = "\t" if suffix == ".tsv" else ","
-            text = json_lines(scores) if json else csv_text(scores, separator, header=not n_rows)
-            unwritten = memoryview(text.encode(errors="backslashreplace"))
+        for lines in batches:
+            unwritten = memoryview(lines.text if n_rows else lines.header + lines.text)
             while unwritten:  # an unbuffered standard output may take only a part
                 unwritten = unwritten[file.write(unwritten) :]
-            n_rows += len(scores)
+            n_rows += lines.n_rows
     if output:
         note(f"Wrote {n_rows:,} predictions to {output}.")
 
 
-def _score_images(model: "Estimator", data: Path, adapt: bool, wanted: _Wanted) -> Iterator["DataFrame"]:
+def _score_images(model: "Estimator", data: Path, adapt: bool, wanted: _Wanted) -> Iterator[_Lines]:
     table = images.image_table(model, data)
     kept, features = _kept(table, ["path", *wanted.keep]), model.describe(table)
     if adapt:
@@ -146,8 +155,9 @@ def _score_images(model: "Estimator", data: Path, adapt: bool, wanted: _Wanted) 
 
 def _score_batches(
     model: "Estimator", data: Path, scheduler: str | None, reading: Reading, wanted: _Wanted
-) -> Iterator["DataFrame"]:
+) -> Iterator[_Lines]:
     from stablelearn._cli import inputs
+    from stablelearn._core.parallel import in_threads
     from stablelearn._files.reading import read_batches
     from stablelearn._tables.tally import Tally
 
@@ -155,14 +165,14 @@ def _score_batches(
     score = partial(_score_rows, model, wanted)
     total = Tally()
     with ExitStack() as stack:
-        results: Iterable[tuple[DataFrame, Tally]]
+        results: Iterable[tuple[_Lines, Tally]]
         if scheduler:
             from stablelearn._cli.cluster import on_cluster
 
             table = stack.enter_context(on_cluster(data, scheduler, request))
             results = track(table.each(score), "Predicting", table.n_parts)
         else:
-            results = map(score, read_batches(data, request))
+            results = in_threads(score, read_batches(data, request))
         for scores, tally in results:
             total += tally
             yield scores
@@ -171,7 +181,7 @@ def _score_batches(
         note(f"Warning: {sentence}")
 
 
-def _score_rows(model: "Estimator", wanted: _Wanted, rows: "DataFrame") -> tuple["DataFrame", "Tally"]:
+def _score_rows(model: "Estimator", wanted: _Wanted, rows: "DataFrame") -> tuple[_Lines, "Tally"]:
     from stablelearn._cli.inputs import features
     from stablelearn._tables.outliers import collecting_wild_values
     from stablelearn._tables.tally import Tally
@@ -192,8 +202,9 @@ def _kept(rows: "DataFrame", keep: Sequence[str]) -> "DataFrame":
     return rows[names]
 
 
-def _scores(model: "Estimator", rows: "Table", kept: "DataFrame", wanted: _Wanted) -> "DataFrame":
+def _scores(model: "Estimator", rows: "Table", kept: "DataFrame", wanted: _Wanted) -> _Lines:
     from stablelearn._cli.reasons import main_reasons
+    from stablelearn._files.writing import csv_header, csv_lines, json_lines
     from stablelearn._tables.outliers import collecting_wild_values
     from stablelearn._tables.target import decide
 
@@ -210,4 +221,7 @@ def _scores(model: "Estimator", rows: "Table", kept: "DataFrame", wanted: _Wante
         added |= main_reasons(model, rows, wanted.n_reasons, wanted.options)
     if clash := [name for name in added if name in kept]:
         raise ValueError(f"--keep cannot copy {clash[0]!r}, because the output has a column of that name.")
-    return kept.assign(**added)
+    scores = kept.assign(**added)
+    if wanted.separator is None:
+        return _Lines(b"", json_lines(scores), len(scores))
+    return _Lines(csv_header(scores, wanted.separator), csv_lines(scores, wanted.separator), len(scores))

@@ -18,6 +18,7 @@ from stablelearn._cli.periods import split_rows
 from stablelearn._cli.terminal import note
 from stablelearn._cli.training import read_groups, read_weights
 from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.parallel import in_threads
 from stablelearn._core.progress import track
 from stablelearn._core.rearrange import take_rows
 from stablelearn._core.types import Array, Estimator, Table
@@ -65,17 +66,21 @@ class Scored:
         """Only adapting needs the whole file in memory."""
         named = named._replace(target=inputs.target_name(model, named.target))
         request = inputs.request_for(model.schema_, reading, whole_names=[name for name in named if name])
-        tally, kept, predictions = Tally(), [], []
-        for table in [read_whole(path, request)] if adapt else read_batches(path, request):
-            cells = {
-                job: inputs.column(table, name, f"--{job}") for job, name in named._asdict().items() if name
-            }
-            X = inputs.features(model, table, [column.name for column in cells.values()])
+
+        def split(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+            jobs = named._asdict().items()
+            cells = {job: inputs.column(table, name, f"--{job}") for job, name in jobs if name}
+            return inputs.features(model, table, [column.name for column in cells.values()]), cells
+
+        def score(table: pd.DataFrame) -> tuple[Array, Tally, dict[str, pd.Series]]:
+            X, cells = split(table)
             with collecting_wild_values() as wild:
-                predictions.append(model.target_.predictions_by(model, X))
-                tally += Tally.of(model.schema_, X, wild)
-            kept.append(cells)
-        for sentence in tally.warnings(model.schema_):
+                return model.target_.predictions_by(model, X), Tally.of(model.schema_, X, wild), cells
+
+        whole = read_whole(path, request) if adapt else None
+        tables = read_batches(path, request) if whole is None else [whole]
+        predictions, tallies, kept = zip(*in_threads(score, tables), strict=True)
+        for sentence in sum(tallies, Tally()).warnings(model.schema_):
             note(f"Warning: {sentence}")
         cells = {job: pd.concat([part[job] for part in kept]) for job in kept[0]}
         rows = _labelled(model.target_, cells, skip_unlabelled)
@@ -83,7 +88,7 @@ class Scored:
         base_rate = model.reference_.base_rate
         if len(base_rate) != model.target_.n_predicted:
             base_rate = model.target_.base_rate(rows.y, rows.weight)
-        adapted = adapted_predictions(model, X, periods) if adapt else ()
+        adapted = () if whole is None else adapted_predictions(model, split(whole)[0], periods)
         return cls(model.target_, base_rate, rows, periods, np.vstack(predictions), *adapted)
 
     @classmethod

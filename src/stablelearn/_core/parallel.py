@@ -3,10 +3,12 @@
 The threads end with each call, so a fork finds none, and callers in other threads share no state.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import chain, islice
 from threading import Event
 from typing import TypeVar
 
@@ -30,12 +32,19 @@ def thread_count() -> int:
     return min([_share.get() or _core_count(), *(pool["num_threads"] for pool in _openmp_pools().info())])
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`function` of each item, in order. Calls that run together divide `thread_count` between them."""
-    if len(items) < 2 or (n_threads := thread_count()) < 2:
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`function` of each item, in order. Calls that run together divide `thread_count` between them.
+
+    Items are drawn only a little ahead of the results, so a stream of any length takes bounded memory.
+    """
+    first = list(islice(items := iter(items), 2))
+    n_threads = thread_count() if len(first) == 2 else 1
+    first += islice(items, max(n_threads - 2, 0))
+    n_workers, items, is_over = min(n_threads, len(first)), chain(first, items), Event()
+    del first
+    if n_workers < 2:
         yield from map(function, items)
         return
-    n_workers, is_over = min(n_threads, len(items)), Event()
 
     def until_over(steps: Iterable[Item], *_: object) -> Iterator[Item]:
         for step in steps:
@@ -49,10 +58,14 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
         with watching(until_over):
             return function(item)
 
-    pool = ThreadPoolExecutor(n_workers)
+    pool, pending = ThreadPoolExecutor(n_workers), deque[Future[Result]]()
     try:
-        for future in [pool.submit(copy_context().run, call, item) for item in items]:
-            yield future.result()
+        for item in items:
+            pending.append(pool.submit(copy_context().run, call, item))
+            if len(pending) > 2 * n_workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         is_over.set()
         pool.shutdown(cancel_futures=True)

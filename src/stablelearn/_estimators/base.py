@@ -28,6 +28,7 @@ from stablelearn._core import limits
 from stablelearn._core.arrays import beside, is_dask, on_device
 from stablelearn._core.blocks import row_slices, sample_positions
 from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.parallel import in_threads
 from stablelearn._core.rearrange import stack, take_rows
 from stablelearn._core.types import Array, Matrix, Table, Vector
 from stablelearn._learners import Learner
@@ -132,7 +133,13 @@ class TableModel(BaseEstimator):
         runs = list(row_slices(encoded, self._expanded_width(), PREDICTION_GROWTH))
         if len(runs) <= 1:
             return compute(encoded)
-        return stack(compute(take_rows(encoded, rows)) for rows in runs)
+        each = in_threads if self._predicts_in_threads else map
+        return stack(each(lambda rows: compute(take_rows(encoded, rows)), runs))
+
+    @property
+    def _predicts_in_threads(self) -> bool:
+        """Whether blocks of rows go to several threads. A linear model leaves the cores to BLAS."""
+        return False
 
     def _expanded_width(self) -> int:
         """The most columns that prediction makes of a row, if that is more than the table has."""

@@ -46,7 +46,7 @@ class HedgedModel(TableModel):
 
         `environment` gives each row's site or period, or names the column of `X` that does, which is then not
         used to predict. Links with the label that differ between environments, or vanish within them, are
-        distrusted too.
+        distrusted too. The 31 commonest environments with 20 rows or more are told apart.
 
         Rows with the same value in `groups`, such as one person's, are never split between fitting and
         validation, and count as less evidence. It and `sample_weight` may name a column too.
@@ -65,11 +65,13 @@ class HedgedModel(TableModel):
 
     @property
     def trusted_(self) -> list[Hashable]:
+        """The columns that the model reads at a robustness of 1."""
         check_is_fitted(self)
         return self.roles_.index[self.schema_.used & self.hedge_.is_trusted].tolist()
 
     @property
     def importances_(self) -> pd.Series:
+        """How far shuffling each column moves a prediction, on average, at the current robustness."""
         check_is_fitted(self)
         importances = self.hedge_.importances_at(self._checked_robustness())
         return pd.Series(importances, self.roles_.index, name="importance")
@@ -128,6 +130,11 @@ class HedgedModel(TableModel):
         """Unadapted predictions at several levels of robustness, of shape (n_rows, n_levels, n_predicted)."""
         path = self._map_rows(X, lambda encoded: np.stack(self.hedge_.predict_path(encoded, levels), axis=1))
         return path if (factors := self._class_factors()) is None else times_odds(path, factors)
+
+    @property
+    def _predicts_in_threads(self) -> bool:
+        # A user's estimator need not be safe in threads.
+        return self.estimator is None
 
     def _expanded_width(self) -> int:
         # A correction's steps are light but many, so it pays to run them on longer blocks.

@@ -2,8 +2,8 @@
 
 import re
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from stablelearn._core import limits
 from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.parallel import in_threads
 from stablelearn._core.progress import track
 from stablelearn._files import layout, plain
 from stablelearn._files.records import (
@@ -33,6 +34,9 @@ from stablelearn._tables.notation import DECIMAL, PROVEN, Survey, Texts, evidenc
 _HEAD_CHARACTERS = 2**16
 _HEAD_LINES = 10
 _ROWS_FOR_THREADS = 20_000
+# A file is streamed in one pass if its parsed cells take no more than this, and else in two.
+HELD_BYTES = 2**28
+_EXACT = {plain.INTEGER, plain.TRUTH}
 # How files that are text, yet no delimited table, begin.
 _OTHER_TEXT = {
     "@relation": "ARFF",
@@ -79,27 +83,38 @@ class TextFile:
         if batches := list(track(self._data_rows(warn=True), f"Reading {self._path.name}")):
             tables, lines = zip(*batches, strict=True)
             table = pa.concat_tables(tables)
-            yield self._frame(table, np.concatenate(lines), self._learn(table), self._settle())
+            parsed, attrs = self._learn(table), self._settle()
+            yield self._frame(self._columns(table, parsed), np.concatenate(lines), attrs)
 
     def batches(self) -> Iterator[pd.DataFrame]:
         """The rows of `whole` in bounded memory. A first pass looks at every cell."""
-        n_batches = 0
-        for table, _ in track(self._data_rows(warn=True), f"Checking {self._path.name}"):
-            self._learn(table)
+        held, n_bytes, n_batches = deque[tuple[list[Texts], np.ndarray]](), 0, 0
+        without_text = set[int]()
+        for table, lines in track(self._data_rows(warn=True), f"Checking {self._path.name}"):
+            parsed = self._learn(table)
+            without_text |= {j for j, forms in enumerate(self._forms) if forms}
+            if n_bytes <= HELD_BYTES:
+                held.append((columns := self._columns(table, parsed), lines))
+                n_bytes += sum(column.nbytes for column in columns)
+            if n_bytes > HELD_BYTES:
+                held.clear()
             n_batches += 1
         attrs = self._settle()
-        for table, lines in track(self._data_rows(warn=False), f"Reading {self._path.name}", n_batches):
-            yield self._frame(table, lines, {}, attrs)
+        # A column that looked like numbers can turn out to be text, which must then be read again.
+        if held and all(self._forms[j] for j in without_text):
+            batches = (held.popleft() for _ in range(n_batches))
+        else:
+            held.clear()
+            batches = ((self._columns(table, {}), lines) for table, lines in self._data_rows(warn=False))
+        for columns, lines in track(batches, f"Reading {self._path.name}", n_batches):
+            yield self._frame(columns, lines, attrs)
 
     def _learn(self, table: pa.Table) -> dict[int, plain.Parsed]:
         """Narrow each column's forms by these rows, and add them to the survey."""
         columns = table.columns
         open_columns = [j for j, forms in enumerate(self._forms) if forms]
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            each = pool.map if len(table) >= _ROWS_FOR_THREADS else map
-            parsed = dict(
-                zip(open_columns, each(plain.parse, [columns[j] for j in open_columns]), strict=True)
-            )
+        each = in_threads if len(table) >= _ROWS_FOR_THREADS else map
+        parsed = dict(zip(open_columns, each(plain.parse, [columns[j] for j in open_columns]), strict=True))
         for j, (name, texts) in enumerate(zip(self._names, columns, strict=True)):
             self._is_kept[j] = self._is_kept[j] or not _all_blank(texts)
             if j in parsed:
@@ -120,15 +135,21 @@ class TextFile:
         }
         return attrs
 
-    def _frame(
-        self, table: pa.Table, lines: np.ndarray, parsed: dict[int, plain.Parsed], attrs: dict
-    ) -> pd.DataFrame:
+    def _frame(self, columns: list[Texts], lines: np.ndarray, attrs: dict) -> pd.DataFrame:
         kept = np.flatnonzero(self._is_kept).tolist()
-        columns = [self._column(j, table.column(j), parsed.get(j)) for j in kept]
-        frame = pa.table(columns, names=list(map(str, kept))).to_pandas()
+        # Whole numbers are floats if any other batch has a fraction or a gap.
+        typed = [
+            columns[j].cast(pa.float64()) if self._forms[j] and not self._forms[j] & _EXACT else columns[j]
+            for j in kept
+        ]
+        frame = pa.table(typed, names=list(map(str, kept))).to_pandas()
         frame.columns = pd.Index([self._names[j] for j in kept])
         frame.index, frame.attrs = pd.Index(lines, name="line"), attrs
         return frame
+
+    def _columns(self, table: pa.Table, parsed: dict[int, plain.Parsed]) -> list[Texts]:
+        """Each column's values if its forms so far allow them, and else its text."""
+        return [self._column(j, texts, parsed.get(j)) for j, texts in enumerate(table.columns)]
 
     def _column(self, j: int, texts: Texts, parsed: plain.Parsed | None) -> Texts:
         if self._request.is_verbatim(self._names[j]):
@@ -137,19 +158,20 @@ class TextFile:
             return parsed.texts if parsed and parsed.values is None else plain.without_gaps(texts)
         values = (parsed or plain.parse(texts)).values
         assert values is not None
-        is_final = values.type == pa.float64() or self._forms[j] & {plain.INTEGER, plain.TRUTH}
-        return values if is_final else values.cast(pa.float64())
+        return values
 
     def _data_rows(self, warn: bool) -> Iterator[Rows]:
         """Tables of text without blank rows, repeated headers and footers, each with its rows' lines."""
-        skipped = layout.Skipped("line")
+        skipped, last_line = layout.Skipped("line"), 0
         with open_text(self._path, self._encoding) as file:
             file.read(self._head_length)
             blocks = Blocks(file, self._splitter, len(self._names), self._first_rows, self._first_line)
             rows = (self._without_skipped(*block, skipped) for block in blocks)
-            yield from _without_footer(rows, skipped)
+            for table, lines in _without_footer(rows, skipped):
+                last_line = lines.max(initial=last_line)
+                yield table, lines
         if warn:
-            skipped.warn()
+            skipped.warn(last_line)
             if strays := blocks.stray_lines:
                 others = f" and {len(strays) - 1:,} more" if len(strays) > 1 else ""
                 message = f"A quote in line {strays[0]}{others} encloses no cell, and is read as text."

@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from array import array
+from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
@@ -209,20 +211,16 @@ def _sums_up(row: Row, above: Sequence[Row], label: int) -> bool:
 class Skipped:
     """The rows of a file that are no data, for one warning of each kind."""
 
-    BLANK, HEADER = "blank", "repeated header"
-
     def __init__(self, unit: str) -> None:
         self._unit = unit
-        self._counts: Counter[str] = Counter()
-        self._first: dict[str, int] = {}
+        self._blanks, self._headers = array("q"), array("q")
         self._footers: list[str] = []
 
     def take(self, row: Row, number: int, header: Header) -> bool:
         """Count the row, if it is blank or the header again, and say whether it was."""
-        kind = self.BLANK if is_blank(row) else self.HEADER if repeats_header(row, header) else None
-        if kind:
-            self._counts[kind] += 1
-            self._first.setdefault(kind, number)
+        kind = self._blanks if is_blank(row) else self._headers if repeats_header(row, header) else None
+        if kind is not None:
+            kind.append(number)
         return kind is not None
 
     def take_footer(self, foot: Sequence[Row], numbers: Sequence[int]) -> int:
@@ -233,10 +231,12 @@ class Skipped:
             self._footers.append(f"{self._unit} {numbers[at]}, which is a total or a note: {text[:80]!r}")
         return length
 
-    def warn(self) -> None:
-        counted = []
-        for kind, count in self._counts.items():
-            rows = "row, at" if count == 1 else "rows, the first at"
-            counted.append(f"{count:,} {kind} {rows} {self._unit} {self._first[kind]}")
+    def warn(self, last_number: int) -> None:
+        """Blank rows below the last row of data are no part of the table, and go unmentioned."""
+        counted, inner = [], self._blanks[: bisect(self._blanks, last_number)]
+        for kind, numbers in (("blank", inner), ("repeated header", self._headers)):
+            if numbers:
+                rows = "row, at" if len(numbers) == 1 else "rows, the first at"
+                counted.append(f"{len(numbers):,} {kind} {rows} {self._unit} {numbers[0]}")
         for what in [*counted, *self._footers]:
             warnings.warn(f"Skipped {what}.", StableLearnWarning, stacklevel=2)

@@ -35,7 +35,7 @@ def read_sheet(path: Path, request: Request) -> pd.DataFrame:
     ]
     foot = numbers[-layout.FOOT_ROWS :]
     del numbers[len(numbers) - skipped.take_footer([_as_text(rows[number - 1]) for number in foot], foot) :]
-    skipped.warn()
+    skipped.warn(max(numbers, default=0))
 
     columns = dict(enumerate(map(_column, zip(*(rows[number - 1] for number in numbers), strict=True))))
     kept = [

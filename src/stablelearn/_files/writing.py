@@ -3,10 +3,14 @@
 import json
 import re
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 import orjson
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api.types import is_datetime64_dtype
 
 from stablelearn._core.output import plain_data
 from stablelearn._tables.cells import read_numbers
@@ -16,27 +20,50 @@ _FORMULA = re.compile(r"\s*[=+\-@].|[\t\r]", re.DOTALL)
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
-def csv_text(frame: pd.DataFrame, separator: str, header: bool) -> str:
-    """The frame's rows, with every float to its last digit."""
-    lines = map(separator.join, zip(*(_spell(column, _cell, "") for _, column in frame.items()), strict=True))
-    top = [separator.join(map(_cell, frame.columns))] if header else []
-    return "\n".join([*top, *lines, ""])
+def csv_header(frame: pd.DataFrame, separator: str) -> bytes:
+    return _encoded(separator.join(map(_cell, frame.columns)) + "\n")
 
 
-def json_lines(frame: pd.DataFrame) -> str:
+def csv_lines(frame: pd.DataFrame, separator: str) -> bytes:
+    """The frame's rows in UTF-8, with every float to its last digit."""
+    columns = [_spell(column, _cell, "") for _, column in frame.items()]
+    return _lines(["", *[separator] * (len(columns) - 1)], columns, "\n")
+
+
+def json_lines(frame: pd.DataFrame) -> bytes:
     """One JSON object for each row. A gap is null."""
-    fields = ", ".join(f"{json.dumps(str(name)).replace('%', '%%')}: %s" for name in frame.columns)
-    rows = zip(*(_spell(column, _json_value, "null") for _, column in frame.items()), strict=True)
-    return "".join(map(f"{{{fields}}}\n".__mod__, rows))
+    keys = [f"{', ' if j else '{'}{json.dumps(str(name))}: " for j, name in enumerate(frame.columns)]
+    return _lines(keys, [_spell(column, _json_value, "null") for _, column in frame.items()], "}\n")
 
 
-def _spell(column: pd.Series, spell: Callable[[object], str], gap: str) -> list[str]:
-    """Each cell's text, several times faster than `to_csv` or `json.dumps` would give it."""
+def _lines(prefixes: list[str], columns: list[pa.Array], ending: str) -> bytes:
+    """Each row's cells, each after its column's prefix, and then the ending."""
+    *marks, end, nothing = _texts([*prefixes, ending, ""])
+    lines = pc.binary_join_element_wise(*chain(*zip(marks, columns, strict=True)), end, nothing)
+    return bytes(
+        pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), nothing)[0].as_buffer()
+    )
+
+
+def _spell(column: pd.Series, spell: Callable[[object], str], gap: str) -> pa.Array:
+    """Each cell's text, many times faster than `to_csv` or `json.dumps` would give it."""
     if column.dtype.kind in "iuf" and len(column) and not column.hasnans and np.isfinite(column).all():
         values = np.ascontiguousarray(column, float if column.dtype.kind == "f" else None)
-        return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().split(",")
+        listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+        return pc.split_pattern(pa.array([listed], pa.large_binary()), ",").flatten()
     rows, distinct = factorize(column)
-    return list(np.array([*map(spell, distinct), gap], dtype=object)[rows].tolist())
+    # A workbook's dates are read as times at midnight.
+    if is_datetime64_dtype(column) and all(moment == moment.normalize() for moment in distinct):
+        distinct = [moment.date() for moment in distinct]
+    return _texts([gap, *map(spell, distinct)]).take(rows + 1)
+
+
+def _texts(texts: list[str]) -> pa.Array:
+    return pa.array(map(_encoded, texts), pa.large_binary(), size=len(texts))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
 
 
 def _json_value(value: object) -> str:

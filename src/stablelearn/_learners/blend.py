@@ -151,7 +151,7 @@ def _by_blocks(compute: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
     def fill(rows: slice) -> None:
         result[rows] = compute(X[rows])
 
-    list(in_threads(fill, list(row_slices(X, growth=1 / 8))))
+    list(in_threads(fill, row_slices(X, growth=1 / 8)))
     return result
 
 

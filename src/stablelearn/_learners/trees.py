@@ -136,7 +136,7 @@ class Trees:
             add_leaves(cells, *arrays, margins := np.zeros((self.n_outputs, cells.shape[1])))
             return margins
 
-        parts = in_threads(of_rows, list(row_slices(X, len(self.columns), _BLOCK_GROWTH)))
+        parts = in_threads(of_rows, row_slices(X, len(self.columns), _BLOCK_GROWTH))
         return np.hstack([np.zeros((self.n_outputs, 0)), *parts]).T
 
     def contributions(self, X: Matrix, direction: Array) -> Array:

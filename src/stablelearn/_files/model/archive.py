@@ -40,7 +40,7 @@ def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        A fitted stablelearn classifier.
+        A fitted stablelearn classifier, regressor or image model.
     path : path-like
         Where to write. An existing file is replaced only once the new one is complete.
 
