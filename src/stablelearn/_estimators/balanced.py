@@ -4,8 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from stablelearn._balancing.weights import check_stopping
-from stablelearn._core.parameters import check_number_or_auto
 from stablelearn._core.types import Array, Matrix, Table, Vector
 from stablelearn._estimators.crlr import BalancedModel
 from stablelearn._estimators.linear import Penalty
@@ -71,13 +69,9 @@ class BalancedRegressor(BalancedModel, TableRegressor):
 
     def fit(self, X: Table, y: Vector, sample_weight: Vector = None, groups: Vector = None) -> Self:
         """Fit the weights and the coefficients. The arguments are as for `CRLRClassifier.fit`."""
-        balance = check_number_or_auto("balance_penalty", self.balance_penalty)
-        weight = check_number_or_auto("weight_penalty", self.weight_penalty, positive=True)
-        l1, l2 = self._elastic_net()
-        check_stopping(self.max_iter, self.tol)
-
+        given = self._checked_penalties()
         training = self._training_set(X, y, sample_weight, groups=groups)
-        self._fit_balanced(training, True, (balance, weight, None), True, l1 and l1 / self.target_.scale, l2)
+        self._fit_balanced(training, given._replace(l1=given.l1 and given.l1 / self.target_.scale))
         self._record_fit(training)
         return self
 

@@ -1,7 +1,7 @@
 """Causally Regularized Logistic Regression (Shen, Cui, Kuang, Li and Chen, 2018)."""
 
 import warnings
-from typing import Self
+from typing import NamedTuple, Self
 
 from stablelearn._balancing.alternation import alternate, choose_penalties
 from stablelearn._balancing.report import Balance
@@ -16,27 +16,39 @@ from stablelearn._tables.class_weights import ClassWeight
 from stablelearn._tables.training import TrainingSet
 
 
+class GivenPenalties(NamedTuple):
+    """On imbalance, the weights, the coefficients and the weights' sum. None is "auto"."""
+
+    balance: float | None
+    weight: float | None
+    l1: float | None
+    l2: float | None
+    total: float | None = None
+
+
 class BalancedModel(LinearModel):
     """A linear model that is fitted by Algorithm 1 of the paper, with any loss."""
 
+    balance_penalty: Penalty
+    weight_penalty: Penalty
     max_iter: int
     tol: float
 
+    def _checked_penalties(self) -> GivenPenalties:
+        """The penalties that every such model has, checked along with its stopping rule."""
+        check_stopping(self.max_iter, self.tol)
+        balance = check_number_or_auto("balance_penalty", self.balance_penalty)
+        weight = check_number_or_auto("weight_penalty", self.weight_penalty, positive=True)
+        return GivenPenalties(balance, weight, *self._elastic_net())
+
     def _fit_balanced(
-        self,
-        training: TrainingSet,
-        intercept: bool,
-        of_weights: tuple[float | None, float | None, float | None],
-        keep_shares: bool,
-        l1: float | None,
-        l2: float | None,
+        self, training: TrainingSet, given: GivenPenalties, intercept: bool = True, keep_shares: bool = True
     ) -> None:
-        """`of_weights` has the penalties on imbalance, on the weights and on their sum. None is "auto"."""
         model, rows = StandardizedModel.of(training, intercept), training.rows
-        parts, treated = self._treated_rows(model, rows, keep_rare=of_weights[0] is not None, tol=self.tol)
-        penalties = choose_penalties(treated, *of_weights, keep_shares)
+        parts, treated = self._treated_rows(model, rows, keep_rare=given.balance is not None, tol=self.tol)
+        penalties = choose_penalties(treated, given.balance, given.weight, given.total, keep_shares)
         solver = WeightSolver(treated, penalties)
-        regression = model.problem(rows, parts, treated.n_rows, l1, l2)
+        regression = model.problem(rows, parts, treated.n_rows, given.l1, given.l2)
         solution = alternate(solver, regression, self.max_iter, self.tol)
 
         self._record(model, solution.coef)
@@ -150,14 +162,8 @@ class CRLRClassifier(BalancedModel, LinearClassifier):
         groups : array-like of shape (n_rows,) or column name, optional
             Rows with the same value, such as one person's, count as less evidence in `check`.
         """
-        balance = check_number_or_auto("balance_penalty", self.balance_penalty)
-        weight = check_number_or_auto("weight_penalty", self.weight_penalty, positive=True)
-        l1, l2 = self._elastic_net()
         total = check_number_or_auto("sum_penalty", self.sum_penalty, positive=True)
-        check_stopping(self.max_iter, self.tol)
-
+        given = self._checked_penalties()._replace(total=total)
         training = self._weighted_set(X, y, sample_weight, groups)
-        self._fit_balanced(
-            training, self.fit_intercept, (balance, weight, total), self.keep_class_shares, l1, l2
-        )
+        self._fit_balanced(training, given, self.fit_intercept, self.keep_class_shares)
         return self
