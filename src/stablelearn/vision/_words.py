@@ -1,19 +1,20 @@
 """The bag-of-visual-words transformer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import effective_n_jobs
 from sklearn.base import TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from stablelearn._core.parameters import check_number
 from stablelearn._core.progress import track
-from stablelearn._core.threads import fork_safe_openmp
+from stablelearn._core.threads import fork_safe_openmp, one_blas_thread
 from stablelearn._core.types import Table, Vector
 from stablelearn.vision._images import ImageEstimator, Picture, allowing_large_images, as_images, load
 
@@ -129,15 +130,34 @@ class VisualWords(TransformerMixin, ImageEstimator):
         return counts
 
     def _nearest(self, descriptors: np.ndarray) -> np.ndarray:
-        return (_rooted(descriptors) @ self.codebook_.T - (self.codebook_**2).sum(axis=1) / 2).argmax(axis=1)
+        nearness = _rooted(descriptors) @ self.codebook_.T
+        nearness -= np.einsum("ij,ij->i", self.codebook_, self.codebook_) / 2
+        return nearness.argmax(axis=1)
 
     def _each(self, work: Callable[[int], Any], positions: Any, description: str) -> list:
         with allowing_large_images():
             if len(positions) == 1:
                 return [work(positions[0])]
-            with threadpool_limits(1, "blas"):
-                pool = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
-                return list(track(pool(map(delayed(work), positions)), description, len(positions)))
+            with one_blas_thread(), _one_opencv_thread():
+                # joblib's pool wakes a thread of its own for each image, which takes a core from the others.
+                pool = ThreadPoolExecutor(effective_n_jobs(self.n_jobs))
+                try:
+                    return list(track(pool.map(work, positions), description, len(positions)))
+                finally:
+                    pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _one_opencv_thread() -> Iterator[None]:
+    """Each image has a thread of its own, and OpenCV's pool would only compete with those."""
+    import cv2
+
+    n_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(n_threads)
 
 
 def _sift(image: Picture, max_side: int) -> tuple[Any, np.ndarray, float]:
