@@ -74,8 +74,8 @@ def contents() -> dict[str, str]:
         "batches adapt": markdown(adaptations),
         "quantities": "\n\n".join(map(markdown, quantities.tables(errors))),
         "gmlvq": markdown(gmlvq.table(kept("gmlvq"))),
-        "speed": "\n\n".join(_timings(speed)),
-        "growth": "\n\n".join(_timings(kept("growth"))) if (RESULTS / "growth.csv").exists() else "",
+        "speed": "\n\n".join(f"### `{area}`\n\n{_timings(rows)}" for area, rows in speed.groupby("area")),
+        "growth": _growth(kept("growth")),
     }
 
 
@@ -163,13 +163,19 @@ def _speed_sentence(speed: pd.DataFrame) -> str:
     )
 
 
-def _timings(results: pd.DataFrame) -> Iterator[str]:
+def _timings(results: pd.DataFrame) -> str:
     header = ["Job", "Ours", "Baseline", "Its cost", "Ratio", "Limit"]
-    for area, rows in results.groupby("area", sort=False):
-        yield f"### `{area}`"
-        yield markdown(
-            pd.DataFrame([_cells(row) for _, row in rows.iterrows()], columns=header).set_index("Job")
-        )
+    return markdown(
+        pd.DataFrame([_cells(row) for _, row in results.iterrows()], columns=header).set_index("Job")
+    )
+
+
+def _growth(results: pd.DataFrame) -> str:
+    """Every job that is past its limit and, in each direction, the time and the memory that come nearest."""
+    share = results["ours"] / results["baseline"] / results["limit"]
+    is_nearest = share == share.groupby([results["area"], results["unit"]]).transform("max")
+    count = f"Of {len(results)} measurements, {(share <= 1).sum()} are within their limit."
+    return f"{_timings(results[is_nearest | (share > 1)])}\n\n{count}"
 
 
 def plot(scores: pd.DataFrame) -> Figure:
