@@ -56,7 +56,9 @@ MODELS = {
 
 def needed_growth(job: str, direction: str) -> float:
     """How many times the arithmetic of a job's method grows."""
-    if direction == "columns" and not (job.endswith("predict") or job == "CRLVQClassifier fit"):
+    if job == "CRLVQClassifier fit" and direction in ("columns", "levels"):
+        return FACTOR**1.5  # each update seeks a partner for every number and indicator
+    if direction == "columns" and not job.endswith("predict"):
         return FACTOR**2  # these weigh every pair of columns
     if direction == "levels" and not (job.endswith("fit") or job.startswith("CRLVQ")):
         return 2  # each row's level is looked up, in a longer list; only a prototype has a value for each
