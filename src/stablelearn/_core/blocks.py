@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from stablelearn._core.arrays import beside, on_device, to_host
+from stablelearn._core.parallel import in_threads
 from stablelearn._core.rearrange import stack, take_rows
 from stablelearn._core.types import Array, Matrix, Vector
 
@@ -161,7 +162,7 @@ class Rows:
 
     def sum(self, summarize: Callable[..., tuple], *args: Any) -> tuple:
         """Add up, item by item, the tuples `summarize(block, *args)` of all blocks."""
-        return add_up(summarize(block, *args) for block in self.blocks())
+        return add_up(in_threads(lambda block: summarize(block, *args), self.blocks()))
 
     def join(self, vectors: Parts) -> Vector:
         """Each block's vector, end to end, as the kind of array that the rows came in."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from stablelearn._core.arrays import class_indicators, namespace
+from stablelearn._core.arrays import cast, class_indicators, namespace
 from stablelearn._core.types import Array
 
 # What a probability of exactly 0, as a forest may give, counts as where its logarithm is needed.
@@ -126,7 +126,11 @@ class LogLoss(Loss):
         return {"objective": "binary" if self.n_outputs == 1 else "multiclass", "num_class": self.n_outputs}
 
     def inverse_link(self, margins: Array) -> Array:
-        return _softmax(margins)[0].T
+        if margins.shape[0] == 1:
+            xp = namespace(margins)
+            margins = xp.concat([xp.zeros_like(margins), margins], axis=0)
+        odds, total, _ = _odds(margins)
+        return (odds / total).T
 
     def link(self, predictions: Array) -> Array:
         return np.log(np.where(predictions > 0, predictions, IMPOSSIBLE))
@@ -140,11 +144,18 @@ class LogLoss(Loss):
         return logs[is_chosen] - logsumexp(others, axis=1), is_chosen - (start + 4 * middle + end) / 6
 
     def derivatives(self, margins: Array, y: Array) -> Derivatives:
-        chance, log_chance = _softmax(margins)
-        truth = class_indicators(y, chance.shape[0])
-        losses = -namespace(truth).sum(truth * log_chance, axis=0)
-        fitted = chance[-self.n_outputs :, :]
-        return Derivatives(losses, fitted - truth[-self.n_outputs :, :], fitted)
+        xp = namespace(margins)
+        if self.n_outputs == 1:
+            # The odds of the less likely class cannot overflow.
+            truth, odds = cast(y, np.float64), xp.exp(-xp.abs(margins))
+            is_likelier = cast(margins > 0, np.float64)
+            fitted = xp.maximum(is_likelier, odds) / (1 + odds)
+            return Derivatives(
+                (xp.log1p(odds) + (is_likelier - truth) * margins)[0, :], fitted - truth, fitted
+            )
+        (odds, total, margins), truth = _odds(margins), class_indicators(y, self.n_outputs)
+        fitted = odds / total
+        return Derivatives(xp.log(total) - xp.sum(truth * margins, axis=0), fitted - truth, fitted)
 
     def hessian(self, X: Array, fitted: Array, weights: Array) -> Array:
         xp, width = namespace(X), X.shape[1]
@@ -234,15 +245,12 @@ class SquaredLoss(Loss):
         return np.exp((twice_log - sharp * first**2 + broad * second**2).clip(max=100) / 2)
 
 
-def _softmax(margins: Array) -> tuple[Array, Array]:
-    """Each class's probability and its logarithm, of shape (n_classes, n_rows)."""
+def _odds(margins: Array) -> tuple[Array, Array, Array]:
+    """Each class's odds against the likeliest, of shape (n_classes, n_rows); their sum; their logarithms."""
     xp = namespace(margins)
-    if margins.shape[0] == 1:
-        margins = xp.concat([xp.zeros_like(margins), margins], axis=0)
     margins = margins - xp.max(margins, axis=0)
     odds = xp.exp(margins)
-    total = xp.sum(odds, axis=0)
-    return odds / total, margins - xp.log(total)
+    return odds, xp.sum(odds, axis=0), margins
 
 
 def _gram(X: Array) -> Array:
