@@ -20,7 +20,7 @@ from stablelearn._core.progress import watching
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_share: ContextVar[int | None] = ContextVar("share", default=None)
+_share: ContextVar[Callable[[], int]] = ContextVar("share")
 
 
 def thread_count() -> int:
@@ -29,7 +29,7 @@ def thread_count() -> int:
     That is the limit which scikit-learn and LightGBM follow, and which OMP_NUM_THREADS, threadpoolctl,
     joblib's workers and Dask's workers set.
     """
-    return min([_share.get() or _core_count(), *(pool["num_threads"] for pool in _openmp_pools().info())])
+    return min([_share.get(_core_count)(), *(pool["num_threads"] for pool in _openmp_pools().info())])
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -52,8 +52,14 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
                 raise CancelledError
             yield step
 
+    last_calls: list[Future[Result]] = []
+
+    def share() -> int:
+        """The last calls take over the threads of those that have ended."""
+        return n_threads // (min(n_workers, sum(not each.done() for each in last_calls)) or n_workers)
+
     def call(item: Item) -> Result:
-        _share.set(n_threads // n_workers)
+        _share.set(share)
         # Ctrl-C reaches only the main thread, so long work looks at each step whether it is still wanted.
         with watching(until_over):
             return function(item)
@@ -64,6 +70,7 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             pending.append(pool.submit(copy_context().run, call, item))
             if len(pending) > 2 * n_workers:
                 yield pending.popleft().result()
+        last_calls += pending
         while pending:
             yield pending.popleft().result()
     finally:

@@ -1,10 +1,12 @@
 """Read CSV and TSV files. All rows settle a column's type and notation, also when streaming."""
 
+import math
 import re
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -47,6 +49,9 @@ _OTHER_TEXT = {
     '[{"': "JSON",
 }
 
+# Each column's values or text, and the line on which each row starts.
+_Batch: TypeAlias = tuple[list[Texts], np.ndarray]
+
 
 class TextFile:
     """A delimited file, which can be read again and again."""
@@ -79,35 +84,36 @@ class TextFile:
         self._survey = Survey()
 
     def whole(self) -> Iterator[pd.DataFrame]:
-        """All rows in one frame, from one pass."""
-        if batches := list(track(self._data_rows(warn=True), f"Reading {self._path.name}")):
-            tables, lines = zip(*batches, strict=True)
-            table = pa.concat_tables(tables)
-            parsed, attrs = self._learn(table), self._settle()
-            yield self._frame(self._columns(table, parsed), np.concatenate(lines), attrs)
+        """All rows in one frame."""
+        batches, _, attrs = self._settled_batches(math.inf)
+        if parts := [(self._table(columns), lines) for columns, lines in batches]:
+            tables, lines = zip(*parts, strict=True)
+            yield self._frame(pa.concat_tables(tables), np.concatenate(lines), attrs)
 
     def batches(self) -> Iterator[pd.DataFrame]:
-        """The rows of `whole` in bounded memory. A first pass looks at every cell."""
-        held, n_bytes, n_batches = deque[tuple[list[Texts], np.ndarray]](), 0, 0
-        without_text = set[int]()
-        for table, lines in track(self._data_rows(warn=True), f"Checking {self._path.name}"):
+        """The rows of `whole` in bounded memory."""
+        batches, n_batches, attrs = self._settled_batches(HELD_BYTES)
+        for columns, lines in track(batches, f"Working through {self._path.name}", n_batches):
+            yield self._frame(self._table(columns), lines, attrs)
+
+    def _settled_batches(self, most_bytes: float) -> tuple[Iterator[_Batch], int, dict]:
+        """Look at every cell. Then give the batches, from memory if they fit; their number; and `attrs`."""
+        held, n_bytes, n_batches, without_text = deque[_Batch](), 0, 0, set[int]()
+        for table, lines in track(self._data_rows(warn=True), f"Reading {self._path.name}"):
             parsed = self._learn(table)
             without_text |= {j for j, forms in enumerate(self._forms) if forms}
-            if n_bytes <= HELD_BYTES:
+            if n_bytes <= most_bytes:
                 held.append((columns := self._columns(table, parsed), lines))
                 n_bytes += sum(column.nbytes for column in columns)
-            if n_bytes > HELD_BYTES:
+            if n_bytes > most_bytes:
                 held.clear()
             n_batches += 1
         attrs = self._settle()
         # A column that looked like numbers can turn out to be text, which must then be read again.
-        if held and all(self._forms[j] for j in without_text):
-            batches = (held.popleft() for _ in range(n_batches))
-        else:
-            held.clear()
-            batches = ((self._columns(table, {}), lines) for table, lines in self._data_rows(warn=False))
-        for columns, lines in track(batches, f"Reading {self._path.name}", n_batches):
-            yield self._frame(columns, lines, attrs)
+        if n_bytes <= most_bytes and all(self._forms[j] for j in without_text):
+            return (held.popleft() for _ in range(n_batches)), n_batches, attrs
+        again = ((self._columns(table, {}), lines) for table, lines in self._data_rows(warn=False))
+        return again, n_batches, attrs
 
     def _learn(self, table: pa.Table) -> dict[int, plain.Parsed]:
         """Narrow each column's forms by these rows, and add them to the survey."""
@@ -135,15 +141,19 @@ class TextFile:
         }
         return attrs
 
-    def _frame(self, columns: list[Texts], lines: np.ndarray, attrs: dict) -> pd.DataFrame:
-        kept = np.flatnonzero(self._is_kept).tolist()
-        # Whole numbers are floats if any other batch has a fraction or a gap.
-        typed = [
-            columns[j].cast(pa.float64()) if self._forms[j] and not self._forms[j] & _EXACT else columns[j]
-            for j in kept
-        ]
-        frame = pa.table(typed, names=list(map(str, kept))).to_pandas()
-        frame.columns = pd.Index([self._names[j] for j in kept])
+    def _table(self, columns: list[Texts]) -> pa.Table:
+        """The kept columns, by position. Whole numbers are floats if any batch has a fraction or a gap."""
+        return pa.table(
+            {
+                str(j): column.cast(pa.float64()) if forms and not forms & _EXACT else column
+                for j, (column, forms) in enumerate(zip(columns, self._forms, strict=True))
+                if self._is_kept[j]
+            }
+        )
+
+    def _frame(self, table: pa.Table, lines: np.ndarray, attrs: dict) -> pd.DataFrame:
+        frame = table.to_pandas()
+        frame.columns = pd.Index([self._names[int(j)] for j in table.column_names])
         frame.index, frame.attrs = pd.Index(lines, name="line"), attrs
         return frame
 

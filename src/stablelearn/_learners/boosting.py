@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.blocks import Block, row_slices
@@ -109,7 +109,7 @@ def _grow_in_stages(
     (fold,), rng = folds, np.random.default_rng(settings["seed"])
     # The offset has already spread the model's reliance, so every split may choose from all columns.
     settings = settings | {"learning_rate": 0.2, "feature_fraction_bynode": 1}
-    settings |= {"bin_construct_sample_cnt": 5 * BINNED_ROWS}
+    settings["bin_construct_sample_cnt"] = 5 * BINNED_ROWS
     held, margins, blocks = sample.take(fold.held), offset.copy(), list(row_slices(sample.X, growth=0.25))
     weight = np.zeros(len(sample.y))
     weight[fold.training] = sample.weight[fold.training]
@@ -121,22 +121,30 @@ def _grow_in_stages(
 
     stages: list[Trees] = []
     size, most = min(FIRST_STAGE_ROWS, len(fold.training) // 2), min(LAST_STAGE_ROWS, len(fold.training))
-    least, pending = loss.mean(margins[fold.held].T, held.y, held.weight), None
-    with threadpool_limits(thread_count(), "openmp"):
-        data = lightgbm.Dataset(sample.X, sample.y, categorical_feature=categories, params=settings)
-        for _ in track(range(MAX_TREES // STAGE_TREES), "Growing trees", None):
-            gradients = np.concatenate(list(in_threads(partial(apply, pending), blocks)))
-            at, drawn_weight = draw_rows(gradients, weight, size, rng)
-            part = data.subset(at.tolist()).construct().set_weight(drawn_weight)
-            part.set_init_score(margins[at].ravel(order="F"))
+    least, unapplied = loss.mean(margins[fold.held].T, held.y, held.weight), None
+    openmp = ThreadpoolController().select(user_api="openmp")
+    data = lightgbm.Dataset(sample.X, sample.y, categorical_feature=categories, params=settings)
+
+    def grow(at: Array, weight: Array) -> Trees:
+        # OpenMP's limit is the calling thread's own, where LightGBM's `num_threads` is the whole process's.
+        with openmp.limit(limits=thread_count()):
+            part = data.subset(at.tolist()).construct()
+            part.set_weight(weight).set_init_score(margins[at].ravel(order="F"))
             booster = lightgbm.train(settings, part, STAGE_TREES, keep_training_booster=True)
-            trees = Trees.from_text(booster.model_to_string())
-            gain = least - loss.mean((margins[fold.held] + trees.margins(held.X)).T, held.y, held.weight)
-            if pending := trees if gain > 0 else None:
-                stages.append(trees)
-                least -= gain
-            if gain < max(STALLED_SHARE * least, STALLED_GAIN):
-                if size >= most:
-                    break
-                size *= 2
+        return Trees.from_text(booster.model_to_string())
+
+    for _ in track(range(MAX_TREES // STAGE_TREES), "Growing trees", None):
+        if unapplied is not None or not stages:
+            squares = np.concatenate(list(in_threads(partial(apply, unapplied), blocks)))
+        trees = grow(*draw_rows(squares, weight, size, rng))
+        gain = least - loss.mean((margins[fold.held] + trees.margins(held.X)).T, held.y, held.weight)
+        unapplied = trees if gain > 0 else None
+        if gain > 0:
+            stages.append(trees)
+            least -= gain
+        if gain < max(STALLED_SHARE * least, STALLED_GAIN):
+            if size >= most:
+                break
+            size *= 2
+    # If no stage helped, the last one stands in with empty leaves.
     return (Trees.joined(stages or [replace(trees, leaves=0 * trees.leaves)]),)

@@ -31,7 +31,7 @@ from stablelearn._tables.names import locate
 from stablelearn._tables.notation import with_notation
 from stablelearn._tables.times import DAY_SECONDS
 
-_CHECKED_CELLS = 2**18
+_CELLS_AT_ONCE = 2**18
 
 
 class Dates(NamedTuple):
@@ -223,9 +223,12 @@ class Schema:
         plain[plain] = _has_kind(frame, "biuf")[source[plain]]
         if plain.all():
             return _to_floats(frame, source)
-        encoded = np.full((len(frame), len(source)), np.nan, order="F")
-        if plain.any():
-            encoded[:, plain] = _to_floats(frame, source[plain])
+        encoded = np.empty((len(frame), len(source)), order="F")
+        encoded[:, ~plain & ~(present & self.used)] = np.nan
+        # A few columns at a time, since fresh memory for a copy of them all costs more than the copying.
+        positions, step = np.flatnonzero(plain), _CELLS_AT_ONCE // max(len(frame), 1) + 1
+        for some in (positions[start : start + step] for start in range(0, len(positions), step)):
+            encoded[:, some] = _to_floats(frame, source[some])
         frame = with_notation(frame, source[present & self.used & (self.n_levels == 0) & ~plain])
         for j in np.flatnonzero(present & self.used & ~plain).tolist():
             encoded[:, j] = self.column(j).encode(frame.iloc[:, source[j]])
@@ -247,7 +250,7 @@ class Schema:
     def _refuse_infinity(self, encoded: np.ndarray, index: pd.Index | None) -> np.ndarray:
         by_column = encoded.flags.f_contiguous and not encoded.flags.c_contiguous
         lines = encoded.T if by_column else encoded
-        step = _CHECKED_CELLS // max(lines.shape[1], 1) + 1
+        step = _CELLS_AT_ONCE // max(lines.shape[1], 1) + 1
         if any(np.isinf(lines[start : start + step]).any() for start in range(0, len(lines), step)):
             for row, j in np.argwhere(np.isinf(encoded) & self.used)[:1]:
                 where = f"row {row}" if index is None else place(index, row)
