@@ -69,7 +69,7 @@ def fit_stable(
     )
     breaks = Breaks.of(found, schema.used, find_columns(schema.names, unstable), target.loss)
     rng = np.random.default_rng(seed)
-    folds = make_folds(target.strata(sample.y), rng, learning.groups(training))
+    folds = make_folds(target.strata(sample.y), rng, learning.groups)
     hedge, held = _fit_hedge(fit, learning, folds, target, schema.used, found, breaks, codes, rng)
     return StableFit(found, role_table(found, schema), hedge, held)
 

@@ -18,41 +18,40 @@ Result = TypeVar("Result")
 class LearningSample(NamedTuple):
     """The labels and weights of the rows that a learner can be fitted on, and a way to reach their matrix.
 
-    `at` has their positions in `rows.sample(learning_size)`. `run(jobs)` yields each `job(matrix)` in order,
-    and `is_parallel` if it runs them side by side: in threads, or on the workers that hold the rows.
+    `at` has their positions in `rows.sample(learning_size)`, and rows with one code in `groups` belong in one
+    fold. `run(jobs)` yields each `job(matrix)` in order. If `is_parallel`, it runs them side by side: in
+    threads, or on the workers that hold the rows.
     """
 
     labels: Block
     at: Array
+    groups: Array | None
     run: Callable[[Sequence[Callable[[Matrix], object]]], Iterator]
     is_parallel: bool
 
     @classmethod
     def of(cls, training: TrainingSet, one_by_one: bool) -> Self:
         rows, target, size = training.rows, training.target, training.learning_size
-        is_parallel = min(rows.n_rows, size) > LARGE_ROWS and not one_by_one
+        is_parallel, remote = min(rows.n_rows, size) > LARGE_ROWS and not one_by_one, None
         if is_parallel and not rows.is_local:
             from stablelearn._tables.cluster import ClusterRows
 
             assert isinstance(rows, ClusterRows)
-            if remote := rows.sample_on_workers(size):
-                labels, at = target.learnable_rows(remote.labels)
-                return cls(labels, at, partial(remote.run, partial(_learnable_matrix, target)), True)
-        sample, at = target.learnable_rows(rows.sample(size))
-        return cls(sample, at, partial(_side_by_side if is_parallel else _in_turn, sample.X), is_parallel)
-
-    def groups(self, training: TrainingSet) -> Array | None:
-        """Codes that keep rows together in a fold: the user's groups or, in a large table, near copies."""
-        if (groups := training.sample_groups(training.learning_size)) is not None:
-            return groups[self.at]
-        if len(self.at) <= LARGE_ROWS or training.rows.is_sparse:
-            return None
-        few = training.rows.sample(len(self.at) // THINNING)
-        grid = Grid.of_near_copies(few.X, training.target.strata(few.y), training.schema)
-        if grid is None:
-            return None
-        (groups,) = self.run([grid.groups])
-        return groups
+            remote = rows.sample_on_workers(size)
+        labels, at = target.learnable_rows(remote.labels if remote else rows.sample(size))
+        run = (
+            partial(remote.run, partial(_learnable_matrix, target))
+            if remote
+            else partial(_side_by_side if is_parallel else _in_turn, labels.X)
+        )
+        if (groups := training.sample_groups(size)) is not None:
+            return cls(labels, at, groups[at], run, is_parallel)
+        if is_parallel and not rows.is_sparse:
+            few = rows.sample(len(at) // THINNING)
+            if grid := Grid.of_near_copies(few.X, target.strata(few.y), training.schema):
+                ((labels, first, groups),) = run([partial(grid.merged, labels.y, labels.weight, target)])
+                at, run = at[first], partial(_side_by_side, labels.X)
+        return cls(labels, at, groups, run, is_parallel)
 
 
 def _learnable_matrix(target: Target, sample: Block) -> Matrix:

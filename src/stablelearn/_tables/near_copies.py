@@ -1,7 +1,7 @@
 """Find the rows of a large table that nearly repeat, as after oversampling with noise.
 
 A held-out row whose near copies are in training rewards trees for learning its label by heart, and they
-never stop growing. Near copies share a cell of a coarse grid, so whole cells are held out together.
+never stop growing. Near copies share a cell of a coarse grid, which is thinned and held out whole.
 """
 
 from typing import NamedTuple, Self
@@ -10,17 +10,22 @@ import numpy as np
 import pandas as pd
 
 from stablelearn._core.arrays import reciprocal
-from stablelearn._core.blocks import row_slices
+from stablelearn._core.blocks import Block, row_slices
 from stablelearn._core.types import Array
-from stablelearn._tables.repeats import SHARE_OF_ANY_ROWS, row_hashes
+from stablelearn._tables.repeats import SHARE_OF_ANY_ROWS, merge_copies, row_hashes
 from stablelearn._tables.schema import Schema
+from stablelearn._tables.target import Target
 
 # A grid is chosen on one row in this many.
 THINNING = 50
 # The cells' widths, in deviations.
 WIDTHS = 2 ** np.arange(2, -4.5, -0.5)
-# A cell of more rows is a common pattern, which training must not lose.
+# Rows that are close by chance mostly part in a grid this many times finer. Near copies mostly do not.
+FINER = 3
+# A cell of more rows is a common pattern, and each of its rows is evidence.
 MOST_COPIES = 200
+# The hedge resamples each kept copy afresh, which averages out much of the noise of resampling.
+KEPT_COPIES = 3
 # With fewer copies of the average row, trees gain too little from them.
 LEAST_COPIES = 2
 
@@ -38,18 +43,36 @@ class Grid(NamedTuple):
         columns, shares = np.flatnonzero(schema.used), np.bincount(strata) / len(strata)
         values, is_category = pd.DataFrame(X[:, columns]), schema.n_levels[columns] > 0
         center, inverse = values.mean().to_numpy(), reciprocal(values.std().fillna(0).to_numpy())
-        best, most = None, len(X) * LEAST_COPIES / THINNING
+        best, most = None, len(X) * LEAST_COPIES / THINNING / 2
+
+        def grid_at(width: float) -> Self:
+            return cls(columns, np.where(is_category, 0, center), np.where(is_category, 1, inverse / width))
+
         for width in WIDTHS:
-            grid = cls(columns, np.where(is_category, 0, center), np.where(is_category, 1, inverse / width))
-            groups = grid.groups(X, MOST_COPIES // THINNING)
-            order = np.argsort(groups, kind="stable")
-            is_pair = np.diff(groups[order]) == 0
-            disagree = (np.diff(strata[order]) != 0)[is_pair]
-            if 2 * len(disagree) > most and disagree.mean() <= SHARE_OF_ANY_ROWS * (1 - shares @ shares):
-                best, most = grid, 2 * len(disagree)
+            disagree = grid_at(width)._disagreements(X, strata)
+            if (
+                len(disagree) > most
+                and disagree.mean() <= SHARE_OF_ANY_ROWS * (1 - shares @ shares)
+                and len(grid_at(width / FINER)._disagreements(X, strata)) > len(disagree) / 2
+            ):
+                best, most = grid_at(width), len(disagree)
         return best
 
-    def groups(self, X: Array, most: int = MOST_COPIES) -> Array:
+    def merged(self, y: Array, weight: Array, target: Target, X: Array) -> tuple[Block, Array, Array]:
+        """A few rows of each cell and stratum, with the weight of all; their positions; and their cells."""
+        cells = self._groups(X, MOST_COPIES)
+        alike = pd.factorize(cells * target.n_strata + target.strata(y))[0]
+        turn = pd.Series(alike).groupby(alike).cumcount().to_numpy() % KEPT_COPIES
+        block, first = merge_copies(Block(X, y, weight), pd.factorize(alike * KEPT_COPIES + turn)[0])
+        return block, first, cells[first]
+
+    def _disagreements(self, X: Array, strata: Array) -> Array:
+        """For each of the thinned rows that has an earlier one in its cell, whether their strata differ."""
+        groups = self._groups(X, MOST_COPIES // THINNING)
+        order = np.argsort(groups, kind="stable")
+        return (np.diff(strata[order]) != 0)[np.diff(groups[order]) == 0]
+
+    def _groups(self, X: Array, most: int) -> Array:
         """A code for each row's cell. In a cell of more than `most` rows, each has a code of its own."""
         blocks = (X[rows][:, self.columns] for rows in row_slices(X, growth=1 / 16))
         hashes = [row_hashes(np.rint((block - self.center) * self.density)) for block in blocks]
