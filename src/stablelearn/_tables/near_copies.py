@@ -4,7 +4,7 @@ A held-out row whose near copies are in training rewards trees for learning its 
 never stop growing. Near copies share a cell of a coarse grid, which is thinned and held out whole.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,14 +38,14 @@ class Grid(NamedTuple):
     density: Array
 
     @classmethod
-    def of_near_copies(cls, X: Array, strata: Array, schema: Schema) -> Self | None:
+    def of_near_copies(cls, X: Array, strata: Array, schema: Schema) -> "Grid | None":
         """The grid that pairs most of these thinned rows with a row that seldom has another label, if any."""
         columns, shares = np.flatnonzero(schema.used), np.bincount(strata) / len(strata)
         values, is_category = pd.DataFrame(X[:, columns]), schema.n_levels[columns] > 0
         center, inverse = values.mean().to_numpy(), reciprocal(values.std().fillna(0).to_numpy())
         best, most = None, len(X) * LEAST_COPIES / THINNING / 2
 
-        def grid_at(width: float) -> Self:
+        def grid_at(width: float) -> "Grid":
             return cls(columns, np.where(is_category, 0, center), np.where(is_category, 1, inverse / width))
 
         for width in WIDTHS:

@@ -170,6 +170,8 @@ class Classes(Target):
         return len(self.labels)
 
     def encode(self, labels: Array) -> Array:
+        if labels.dtype == self.labels.dtype == bool:
+            return labels.astype(np.intp)
         # Gaps turn booleans into floats or objects, which pandas would not match.
         known = self.labels.astype(int) if self.labels.dtype == bool else self.labels
         codes = pd.Index(known).get_indexer(_as_numbers(labels) if known is not self.labels else labels)
