@@ -96,8 +96,8 @@ def test_streaming_changes_no_prediction(run, model, monkeypatch):
 def test_the_outputs_name_chooses_its_format(run, model):
     run("predict", model, NEW, "--output", "scores.jsonl")
     assert len(pd.read_json("scores.jsonl", lines=True)) == 1000
-    for name in ("scores.json", "scores.xlsx", "scores.csv.gz"):
-        assert ".csv, .tsv or .jsonl" in run("predict", model, NEW, "--output", name, status=2).err
+    for name in ("scores.json", "scores.xls", "scores.csv.gz"):
+        assert ".csv, .tsv, .xlsx or .jsonl" in run("predict", model, NEW, "--output", name, status=2).err
         assert not Path(name).exists()
 
 

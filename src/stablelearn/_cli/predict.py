@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import stablelearn
 from stablelearn._cli import images
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from stablelearn._core.types import Estimator, Table
     from stablelearn._tables.tally import Tally
 
-OTHER_FORMATS = (".bz2", ".gz", ".ods", ".parquet", ".pq", ".xls", ".xlsx", ".xz", ".zip", ".zst")
+OTHER_FORMATS = (".bz2", ".gz", ".ods", ".parquet", ".pq", ".xls", ".xz", ".zip", ".zst")
 
 
 class _Wanted(NamedTuple):
@@ -78,7 +78,7 @@ def predict(
     data
         A table or a folder, as for fit. Text and Parquet files of any size are streamed.
     output
-        The .csv, .tsv or .jsonl file to write; standard output by default.
+        The .csv, .tsv, .xlsx or .jsonl file to write; standard output by default.
     keep
         Columns to copy to the output, such as an id.
     threshold
@@ -98,9 +98,9 @@ def predict(
     """
     check_destination(output, model, data)
     suffix = output.suffix.lower() if output else ""
-    json = json or suffix in (".jsonl", ".ndjson")
+    json = json or suffix in (".jsonl", ".ndjson", ".xlsx")
     if suffix in OTHER_FORMATS or (suffix == ".json" and not json):
-        raise ValueError(f"predict writes .csv, .tsv or .jsonl files, not {suffix}.")
+        raise ValueError(f"predict writes .csv, .tsv, .xlsx or .jsonl files, not {suffix}.")
     if target is not None and not adapt:
         raise ValueError("--target gives labels to --adapt. Add that, or use evaluate to score the model.")
     if explain is not None and explain < 1:
@@ -135,14 +135,25 @@ def predict(
         file = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
         if file.isatty():
             stack.enter_context(watching(None))
-        n_rows = 0
-        for lines in batches:
-            unwritten = memoryview(lines.text if n_rows else lines.header + lines.text)
-            while unwritten:  # an unbuffered standard output may take only a part
-                unwritten = unwritten[file.write(unwritten) :]
-            n_rows += lines.n_rows
+        n_rows = _write_workbook(file, batches) if suffix == ".xlsx" else _write_text(file, batches)
     if output:
         note(f"Wrote {n_rows:,} predictions to {output}.")
+
+
+def _write_text(file: BinaryIO, batches: Iterable[_Lines]) -> int:
+    n_rows = 0
+    for lines in batches:
+        unwritten = memoryview(lines.text if n_rows else lines.header + lines.text)
+        while unwritten:  # an unbuffered standard output may take only a part
+            unwritten = unwritten[file.write(unwritten) :]
+        n_rows += lines.n_rows
+    return n_rows
+
+
+def _write_workbook(file: BinaryIO, batches: Iterable[_Lines]) -> int:
+    from stablelearn._files.writing import write_workbook
+
+    return write_workbook(file, (line for lines in batches for line in lines.text.splitlines()))
 
 
 def _score_images(model: "Estimator", data: Path, adapt: bool, wanted: _Wanted) -> Iterator[_Lines]:

@@ -1,9 +1,10 @@
-"""Write rows as text. A spreadsheet that opens the CSV takes no cell for a formula."""
+"""Write rows as text or as a workbook. A spreadsheet that opens either takes no cell for a formula."""
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import chain
+from typing import BinaryIO
 
 import numpy as np
 import orjson
@@ -34,6 +35,33 @@ def json_lines(frame: pd.DataFrame) -> bytes:
     """One JSON object for each row. A gap is null."""
     keys = [f"{', ' if j else '{'}{json.dumps(str(name))}: " for j, name in enumerate(frame.columns)]
     return _lines(keys, [_spell(column, _json_value, "null") for _, column in frame.items()], "}\n")
+
+
+def write_workbook(file: BinaryIO, lines: Iterable[bytes]) -> int:
+    """Write JSON Lines, which tell text from numbers, as an xlsx sheet. Return the number of rows."""
+    from xlsxwriter import Workbook
+
+    n_rows = 0
+    with Workbook(file, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+
+        def write(row: int, cells: Iterable[object]) -> None:
+            for j, cell in enumerate(cells):
+                if isinstance(cell, str):
+                    has_failed = sheet.write_string(row, j, _encoded(cell).decode())
+                else:
+                    has_failed = sheet.write(row, j, cell)
+                if has_failed:
+                    raise ValueError(
+                        f"Row {row:,} does not fit a workbook, which holds 1,048,575 rows, and 32,767 "
+                        "characters in a cell. Write a .csv file."
+                    )
+
+        for n_rows, record in enumerate(map(json.loads, lines), 1):
+            if n_rows == 1:
+                write(0, record)
+            write(n_rows, record.values())
+    return n_rows
 
 
 def _lines(prefixes: list[str], columns: list[pa.Array], ending: str) -> bytes:
