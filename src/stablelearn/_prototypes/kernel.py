@@ -2,18 +2,16 @@
 
 For each row, a metric measures the distances, a rule says how its cost changes with each of them, and the
 metric then moves the prototypes and itself down that cost. A rule sees only distances, and a metric only the
-rule's derivatives, so any rule works with any metric.
+rule's derivatives, so any rule works with any metric. The loop over the rows is the metric's own: a call
+for each row would take longer to count references to its arrays than to update them.
 
 All of the update's compiled code is in this file, since numba's cache notices no change to another.
 """
 
-from collections.abc import Callable
 from math import isnan, isqrt, sqrt
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
 from stablelearn._core.compiling import compiled
 from stablelearn._core.types import DType
@@ -22,8 +20,7 @@ from stablelearn._core.types import DType
 MOST_PAIRED_BYTES = 1536
 # Runs of sorted axes are a multiple of this long, which fills those registers.
 _RUN_AXES = 64
-# A metric is given this many rows at once. Shuffled rows miss the cache, and fetched together their waits
-# overlap. A call also counts references to the metric's arrays, which takes longer than a narrow row.
+# Shuffled rows miss the cache. Fetched this many at a time, their waits overlap.
 _TILE_ROWS = 32
 
 # These flags let sums vectorise. The others would assume that there are no gaps.
@@ -126,12 +123,25 @@ class Rates(NamedTuple):
     metric: float
 
 
-class Tile(NamedTuple):
-    """The next visits: their positions in the table, and from the top down their rows and classes."""
+class Visits(NamedTuple):
+    """The rows `X[at]` and their classes `y[at]`, and room for a tile of each, where rows are `padded`."""
 
-    visits: np.ndarray
+    X: np.ndarray
+    y: np.ndarray
+    at: np.ndarray
     rows: np.ndarray
     classes: np.ndarray
+
+
+@_compiled
+def _fetch(visits: Visits, first: int) -> None:
+    """Fill the tile with the visits from `first` on."""
+    X, y, at, rows, classes = visits
+    for slot in range(_TILE_ROWS if first + _TILE_ROWS < len(at) else len(at) - first):
+        i = at[first + slot]
+        classes[slot] = y[i]
+        for j in range(X.shape[1]):
+            rows[slot, j] = X[i, j]
 
 
 class Prototypes(NamedTuple):
@@ -140,7 +150,6 @@ class Prototypes(NamedTuple):
     points: np.ndarray
     labels: np.ndarray
     distances: np.ndarray
-    n_axes: int
     generalized: bool
 
 
@@ -210,21 +219,21 @@ class DiagonalMetric(NamedTuple):
     def of(cls, relevances: np.ndarray, alpha: float, groups: np.ndarray, dtype: DType) -> Self:
         relevances, groups = padded(relevances), padded(groups.astype(np.int32))
         step, (x, cost, minima) = np.zeros(len(groups)), np.full((3, len(groups)), np.nan, dtype)
-        return cls(
-            relevances,
-            float(alpha),
-            groups,
-            step,
-            Axes(x, cost, groups.copy()),
-            Ends.of(len(x), dtype),
-            minima,
-        )
+        axes, ends = Axes(x, cost, groups.copy()), Ends.of(len(x), dtype)
+        return cls(relevances, float(alpha), groups, step, axes, ends, minima)
 
-    def learn(self, tile: Tile, order: np.ndarray | None, model: Prototypes, rates: Rates) -> None:
-        weight, alpha, groups, step, axes, ends, minima = self
+    @staticmethod
+    @_compiled
+    def learn(
+        metric: "DiagonalMetric", visits: Visits, order: np.ndarray | None, model: Prototypes, rates: Rates
+    ) -> None:
+        weight, alpha, groups, step, axes, ends, minima = metric
         x, cost, axis_groups = axes
-        (visits, rows, y), (w, labels, distances, n_axes, generalized), width = tile, model, len(weight)
-        for i in range(len(visits)):
+        (X, _, at, rows, y), (w, labels, distances, generalized), width = visits, model, len(weight)
+        for t in range(len(at)):
+            i = t % _TILE_ROWS
+            if i == 0:
+                _fetch(visits, t)
             for m in range(len(w)):
                 distance = 0.0
                 for j in range(width):
@@ -250,16 +259,16 @@ class DiagonalMetric(NamedTuple):
 
             # numba compiles only the branch that the type of `order` selects.
             if order is not None:
-                for s in range(n_axes):
-                    k = order[visits[i], s]
+                for s in range(X.shape[1]):
+                    k = order[at[t], s]
                     x[s], cost[s], axis_groups[s] = rows[i, k], step[k], groups[k]
                 minima_by_runs(axes, n_known, ends, minima)
                 for s in range(n_known):
-                    step[order[visits[i], s]] += alpha * minima[s] if minima[s] < np.inf else 0.0
+                    step[order[at[t], s]] += alpha * minima[s] if minima[s] < np.inf else 0.0
             elif alpha != 0:
                 for j in range(width):
                     x[j], cost[j] = rows[i, j], step[j]
-                minima_by_pairs(x, groups, axes, (0, n_axes), minima, None)
+                minima_by_pairs(x, groups, axes, (0, X.shape[1]), minima, None)
                 for j in range(width):
                     step[j] += alpha * minima[j] if minima[j] < np.inf else 0.0
 
@@ -292,10 +301,17 @@ class MatrixMetric(NamedTuple):
         omega, noise = padded(omega), padded(noise)
         return cls(omega, noise, np.zeros((n_prototypes, len(noise))), np.zeros((n_prototypes, len(omega))))
 
-    def learn(self, tile: Tile, order: np.ndarray | None, model: Prototypes, rates: Rates) -> None:
-        omega, noise, offsets, images = self
-        (visits, rows, y), (w, labels, distances, _, generalized), (rank, width) = tile, model, omega.shape
-        for i in range(len(visits)):
+    @staticmethod
+    @_compiled
+    def learn(
+        metric: "MatrixMetric", visits: Visits, order: np.ndarray | None, model: Prototypes, rates: Rates
+    ) -> None:
+        omega, noise, offsets, images = metric
+        (_, _, at, rows, y), (w, labels, distances, generalized), (rank, width) = visits, model, omega.shape
+        for t in range(len(at)):
+            i = t % _TILE_ROWS
+            if i == 0:
+                _fetch(visits, t)
             for m in range(len(w)):
                 for j in range(width):
                     offsets[m, j] = (0.0 if isnan(rows[i, j]) else rows[i, j]) - w[m, j]
@@ -331,16 +347,6 @@ class MatrixMetric(NamedTuple):
                     omega[r, j] *= scale
 
 
-def _learn(metric: DiagonalMetric | MatrixMetric, *arguments: Any) -> None:
-    metric.learn(*arguments)
-
-
-# Compiled code cannot call a method, so the metric's is chosen by its type. It takes its caller's options.
-@overload(_learn, strict=False)
-def _choose_learn(metric: types.NamedTuple, *_: types.Type) -> Callable:
-    return metric.instance_class.learn
-
-
 def padded(values: np.ndarray) -> np.ndarray:
     """A copy whose last axis is filled up with zeros, so that loops over it have no scalar remainder."""
     wider = np.zeros((*values.shape[:-1], -(-values.shape[-1] // 16) * 16), values.dtype)
@@ -365,28 +371,7 @@ def present(
     gaps last. It may be None, at the price of quadratic time in the search for partners.
     """
     # Arrays are made here, since compiling NumPy's constructors takes longer than most fits.
-    model = Prototypes(padded(prototypes), labels, np.empty(len(labels)), X.shape[1], generalized)
+    model = Prototypes(padded(prototypes), labels, np.empty(len(labels)), generalized)
     rows = np.full((_TILE_ROWS, model.points.shape[1]), np.nan, X.dtype)
-    _present(X, y, Tile(visits, rows, np.empty(_TILE_ROWS, y.dtype)), order, model, metric, rates)
+    metric.learn(metric, Visits(X, y, visits, rows, np.empty(_TILE_ROWS, y.dtype)), order, model, rates)
     return model.points[:, : X.shape[1]].copy()
-
-
-@_compiled
-def _present(
-    X: np.ndarray,
-    y: np.ndarray,
-    whole: Tile,
-    order: np.ndarray | None,
-    model: Prototypes,
-    metric: DiagonalMetric | MatrixMetric,
-    rates: Rates,
-) -> None:
-    visits, rows, classes = whole
-    for first in range(0, len(visits), _TILE_ROWS):
-        ahead = visits[first : first + _TILE_ROWS]
-        for slot in range(len(ahead)):
-            i = ahead[slot]
-            classes[slot] = y[i]
-            for j in range(X.shape[1]):
-                rows[slot, j] = X[i, j]
-        _learn(metric, Tile(ahead, rows, classes), order, model, rates)
