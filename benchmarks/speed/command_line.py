@@ -40,6 +40,7 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 """
+once = partial(seconds, repeats=1)
 
 
 def table(n_rows: int) -> pd.DataFrame:
@@ -52,6 +53,33 @@ def table(n_rows: int) -> pd.DataFrame:
         plan=rng.choice(["basic", "plus", "full"], n_rows),
         label=np.where(label, "yes", "no"),
     )
+
+
+def curved_table(n_rows: int) -> pd.DataFrame:
+    """Most columns matter, through curves and interactions, and two follow from the label."""
+    rng = np.random.default_rng(0)
+    z, city, plan = rng.normal(size=(n_rows, 10)), rng.integers(30, size=n_rows), rng.integers(5, size=n_rows)
+    margin = z[:, 0] - 0.7 * z[:, 1] + np.sin(2 * z[:, 2]) + 0.6 * z[:, 3] * z[:, 4] + abs(z[:, 5]) / 2
+    margin += (
+        (z[:, 6] > 0.5) * (z[:, 7] < 0) + rng.normal(size=30)[city] / 2 + (plan - 2) * np.tanh(z[:, 8]) / 3
+    )
+    label = margin + rng.logistic(size=n_rows) > 0.5
+    z[:, 1], z[rng.random(n_rows) < 0.1, 5] = np.exp(z[:, 1]), np.nan
+    frame = pd.DataFrame(z.round(4)).add_prefix("x")
+    return frame.assign(
+        calls=rng.poisson(1 + 1.5 * label),
+        score=rng.normal(label, 1.5).round(2),
+        city=np.array([f"city {k}" for k in range(30)])[city],
+        plan=np.array(list("abcde"))[plan],
+        label=np.where(label, "yes", "no"),
+    )
+
+
+def nearly_repeated(frame: pd.DataFrame, times: int) -> pd.DataFrame:
+    """Each row several times, with its fractions moved by a hundredth of their deviation."""
+    repeated, rng = pd.concat([frame] * times, ignore_index=True), np.random.default_rng(0)
+    numbers = repeated.select_dtypes(float)
+    return repeated.assign(**(numbers + rng.normal(0, numbers.std() / 100, numbers.shape)).round(4))
 
 
 def python(*arguments: object, **environment: str) -> str:
@@ -75,6 +103,8 @@ def comparisons(quick: bool) -> Iterator[Comparison]:
         yield from start_up(folder, quick)
         yield from one_row()
         yield from large_files(folder, n_rows)
+        if not quick:
+            yield from harder_files(folder, n_rows)
 
 
 def start_up(folder: Path, quick: bool) -> Iterator[Comparison]:
@@ -88,7 +118,7 @@ def start_up(folder: Path, quick: bool) -> Iterator[Comparison]:
     )
     if not quick:
         first = seconds(lambda: fit(NUMBA_CACHE_DIR=str(folder / "kernels")), repeats=1)
-        yield Comparison("`fit`, 1,000 rows, first run ever", first, f"`{IMPORTS}`", imports)
+        yield Comparison("`fit`, 1,000 rows, first run ever", first, f"`{IMPORTS}`", imports, 2.5)
     yield Comparison("`fit`, 1,000 rows", time(fit), f"`{IMPORTS}`", imports, 2)
     if quick:
         return
@@ -130,15 +160,32 @@ def one_row() -> Iterator[Comparison]:
             yield Comparison(f"predict one row, {name}, {kind}", ours, "logistic pipeline", baseline, 2)
 
 
+def fitting(job: str, path: Path, limit: float) -> Comparison:
+    """It leaves both models beside the file."""
+    ours = once(lambda: command("fit", path, "--target", "label", "--output", path.with_suffix(".model")))
+    plain = once(lambda: python("-c", PLAIN_FIT, path, path.with_suffix(".pickle")))
+    return Comparison(job, ours, SCRIPT, plain, limit)
+
+
+def predicting(job: str, path: Path) -> Comparison:
+    scores = path.with_name("scores.csv")
+    ours = once(lambda: command("predict", path.with_suffix(".model"), path, "--output", scores))
+    plain = once(lambda: python("-c", PLAIN_PREDICT, path, path.with_suffix(".pickle"), scores))
+    return Comparison(job, ours, SCRIPT, plain, 0.5)
+
+
+def harder_files(folder: Path, n_rows: int) -> Iterator[Comparison]:
+    curved_table(n_rows).to_csv(path := folder / "curved.csv", index=False)
+    yield fitting(f"`fit`, {n_rows:,} rows with curves and interactions", path, 1.2)
+    yield predicting(f"`predict`, {n_rows:,} rows with curves and interactions", path)
+    nearly_repeated(curved_table(n_rows // 10), 10).to_csv(path, index=False)
+    yield fitting(f"`fit`, {n_rows:,} such rows that nearly repeat ten times", path, 2)
+
+
 def large_files(folder: Path, n_rows: int) -> Iterator[Comparison]:
     large, model, scores = folder / "large.csv", folder / "large.model", folder / "scores.csv"
-    once = partial(seconds, repeats=1)
-    ours = once(lambda: command("fit", large, "--target", "label", "--output", model))
-    plain = once(lambda: python("-c", PLAIN_FIT, large, folder / "plain.pickle"))
-    yield Comparison(f"`fit`, {n_rows:,} rows", ours, SCRIPT, plain)
-    ours = once(lambda: command("predict", model, large, "--output", scores))
-    plain = once(lambda: python("-c", PLAIN_PREDICT, large, folder / "plain.pickle", scores))
-    yield Comparison(f"`predict`, {n_rows:,} rows", ours, SCRIPT, plain)
+    yield fitting(f"`fit`, {n_rows:,} rows", large, 1.2)
+    yield predicting(f"`predict`, {n_rows:,} rows", large)
 
     # Streaming is the same for every model, and the linear one gets through ten million rows soonest.
     command("fit", folder / "small.csv", "--target", "label", "--method", "crlr", "--output", model)

@@ -75,7 +75,7 @@ def _batches(n_rows: int, n_columns: int) -> Iterator[Comparison]:
     predicting = seconds(lambda: model.predict_proba(batch))
     rival = lightgbm.LGBMClassifier(verbosity=-1).fit(X[:10_000], y[:10_000])
     plain = seconds(lambda: rival.predict_proba(batch))
-    yield Comparison(f"predict_proba, {n_rows:,} x {n_columns}", predicting, "LGBMClassifier", plain)
+    yield Comparison(f"predict_proba, {n_rows:,} x {n_columns}", predicting, "LGBMClassifier", plain, 1)
     for method in (model.check, model.adapt):
         ours = seconds(lambda method=method: method(batch))
         yield Comparison(f"{method.__name__}, {n_rows:,} x {n_columns}", ours, "predict_proba", predicting, 5)

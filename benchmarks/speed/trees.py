@@ -1,4 +1,4 @@
-"""Our tree kernel, on one thread, beside LightGBM's own prediction from the same trees."""
+"""Our tree kernel beside LightGBM's own prediction from the same trees."""
 
 from collections.abc import Iterator
 from functools import partial

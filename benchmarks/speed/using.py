@@ -92,4 +92,4 @@ def evaluating(n_rows: int) -> Comparison:
         python("-c", PLAIN_FIT, train, plain)
         ours = seconds(partial(command, "evaluate", model, data), 2)
         theirs = seconds(partial(python, "-c", PLAIN_EVALUATE, data, plain), 2)
-    return Comparison(f"`evaluate`, {n_rows:,} rows", ours, SCRIPT, theirs)
+    return Comparison(f"`evaluate`, {n_rows:,} rows", ours, SCRIPT, theirs, 1)

@@ -32,10 +32,10 @@ MAX_TREE_COLUMNS = 256
 ROWS_PER_FEATURE, LEAST_LINEAR_ROWS = 1_000, 50_000
 # Trees often win on held-out rows by a margin that a shift takes back, so their share is drawn towards this.
 USUAL_TREE_SHARE, PULL = 0.6, 0.03
-# In a large table, trees start from this share of the linear effects. More would save more trees, but would
-# rest the model on the opposing slopes of correlated columns, which one broken column upsets.
-STAGED_OFFSET = 0.6
-# The linear part then counts for 0.6 + 0.4 * (1 - share) already, so the trees are held back less.
+# In a large table, trees start from this share of the linear effects. All of them would rest the model on the
+# opposing slopes of correlated columns, which one broken column upsets.
+STAGED_OFFSET = 0.8
+# Such trees only correct the linear part, so they are held back less.
 STAGED_TREE_SHARE = 0.8
 # In deviations. One Gaussian column in 500 reaches this far, in the most rows that are learned from.
 LONG_TAIL = 6

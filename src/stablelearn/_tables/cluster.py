@@ -25,7 +25,7 @@ SUMS_PER_TASK = 8
 # A worker maps fresh memory for every array, which costs least when it is large enough for huge pages.
 BLOCK_GROWTH = 2
 # A worker that fits a learner holds this many times the sample, beside the bytes that its libraries take.
-SAMPLE_COPIES, LIBRARY_BYTES = 5, 400_000_000
+SAMPLE_COPIES, LIBRARY_BYTES = 4, 400_000_000
 
 
 def call_on_each(function: Callable, *partitions: Iterable) -> list[Delayed]:
@@ -110,7 +110,10 @@ class RemoteSample(NamedTuple):
         calls = (
             delayed(cloudpickle.loads)(cloudpickle.dumps(partial(_on_whole, prepare, job))) for job in jobs
         )
-        yield from dask.compute(*(delayed(_call)(call, *self.pieces) for call in calls))
+        # A job holds the labels and the folds. Scattered, they would not survive a lost worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            results = dask.compute(*(delayed(_call)(call, *self.pieces) for call in calls))
+        return iter(results)
 
 
 def _on_whole(prepare: Callable[[Block], Any], job: Callable, *pieces: Block) -> Any:
