@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from stablelearn._learners.trees import Trees
 
@@ -83,3 +84,24 @@ def test_contributions_are_lightgbms_shapley_values(n_classes):
         direction = rng.normal(size=theirs.shape[:2])
         ours = Trees.from_text(booster.model_to_string()).contributions(rows, direction)
         assert_allclose(ours, np.einsum("ik,ikj->ij", direction, theirs), atol=1e-12)
+
+
+def test_joined_trees_add_up_what_their_boosters_give():
+    X, y = table(3, float)
+    # The first booster sees one column only, so the two number their columns differently.
+    masked = np.where(np.arange(7) == 2, X, 0)
+    boosters = grown(masked, y, [2]), grown(X, y, [0, 1, 2])
+    joined = Trees.joined([Trees.from_text(booster.model_to_string()) for booster in boosters])
+    assert_allclose(joined.margins(X), sum(each.predict(X, raw_score=True) for each in boosters), atol=1e-12)
+
+
+def test_the_kernels_give_the_same_bits_on_any_number_of_threads():
+    X, y = table(2, float)
+    trees, rows = Trees.from_text(grown(X, y, [0, 1, 2]).model_to_string()), np.tile(X, (60, 1))
+    results = []
+    for n_threads in (1, 3):
+        with threadpool_limits(n_threads, "openmp"):
+            results.append((trees.margins(rows), trees.contributions(rows[:3000], np.ones((3000, 1)))))
+    for alone, together in zip(*results, strict=True):
+        assert_array_equal(alone, together)
+    assert_array_equal(results[1][0], np.tile(trees.margins(X), (60, 1)))

@@ -162,11 +162,10 @@ def _subsampled(
     ((training, held),) = folds
     if size >= len(training):
         return sample, folds
-    y, weight = sample.y[training], sample.weight[training]
-    squares = ((target.expand(y, np.float32) - target.base_rate(y, weight).astype(np.float32)) ** 2).sum(
-        axis=1
-    )
-    at, weight = draw_rows(squares, weight, size, np.random.default_rng(seed))
+    strata = target.strata(sample.y[training])
+    # A row tells of its stratum in inverse proportion to the stratum's size.
+    rarity = len(strata) / np.bincount(strata)[strata]
+    at, weight = draw_rows(rarity, sample.weight[training], size, np.random.default_rng(seed))
     rows = sample.take(np.r_[training[at], held])._replace(weight=np.r_[weight, sample.weight[held]])
     return rows, [Fold(*np.split(np.arange(len(rows.y)), [len(at)]))]
 

@@ -39,7 +39,7 @@ def fit_trees(
 ) -> tuple[Array, tuple[Trees, ...]]:
     """Held-out margins, and one booster for each fold.
 
-    The trees add to the margins `offset`, of shape (n_rows, n_outputs). Stages need one.
+    The trees add to the margins `offset`, of shape (n_rows, n_outputs). Stages need one, and overwrite it.
     """
     n = len(sample.y)
     settings = {
@@ -58,11 +58,12 @@ def fit_trees(
         "min_data_per_group": 30,
         "seed": seed,
     }
+    start = 0 if offset is None else offset[held_rows(folds)]
     grow = _grow_in_stages if grows_in_stages(sample.X) else _grow_on_all_rows
     with fork_safe_openmp():
         boosters = grow(sample, np.flatnonzero(is_category).tolist(), offset, loss, folds, settings)
     margins = [booster.margins(sample.X[fold.held]) for booster, fold in zip(boosters, folds, strict=True)]
-    return np.vstack(margins) + (0 if offset is None else offset[held_rows(folds)]), boosters
+    return np.vstack(margins) + start, boosters
 
 
 def _bin_counts(X: Matrix) -> list[int]:
@@ -110,7 +111,7 @@ def _grow_in_stages(
     # The offset has already spread the model's reliance, so every split may choose from all columns.
     settings = settings | {"learning_rate": 0.2, "feature_fraction_bynode": 1}
     settings["bin_construct_sample_cnt"] = 5 * BINNED_ROWS
-    held, margins, blocks = sample.take(fold.held), offset.copy(), list(row_slices(sample.X, growth=0.25))
+    held, margins, blocks = sample.take(fold.held), offset, list(row_slices(sample.X, growth=0.25))
     weight = np.zeros(len(sample.y))
     weight[fold.training] = sample.weight[fold.training]
 

@@ -1,7 +1,7 @@
 """Subsamples that say nearly as much as all the rows.
 
 A row is drawn with a chance that follows the size of its gradient, and weighted by one over that chance, as
-in minimal variance sampling (Ibragimov and Gusev 2019). So the rows of a rare class are all kept.
+in minimal variance sampling (Ibragimov and Gusev 2019). So a rare class keeps most of its rows.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ def gradient_sizes(loss: Loss, margins: Array, y: Array) -> Array:
 
 
 def draw_rows(squares: Array, weight: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The positions of about `size` rows, by their squared gradients; and weights with a mean of 1."""
+    """The positions of about `size` rows, by the squares of what each tells; and weights with a mean of 1."""
     chance = np.sqrt(squares + (LEAST_SHARE * squares.mean() + 1e-12)) * weight
     chance *= size / chance.sum()
     at = np.flatnonzero(rng.random(len(chance), np.float32) < chance)

@@ -49,13 +49,13 @@ class Grid(NamedTuple):
             return cls(columns, np.where(is_category, 0, center), np.where(is_category, 1, inverse / width))
 
         for width in WIDTHS:
-            disagree = grid_at(width)._disagreements(X, strata)
-            if (
-                len(disagree) > most
-                and disagree.mean() <= SHARE_OF_ANY_ROWS * (1 - shares @ shares)
-                and len(grid_at(width / FINER)._disagreements(X, strata)) > len(disagree) / 2
-            ):
-                best, most = grid_at(width), len(disagree)
+            one, other = grid_at(width)._pairs(X)
+            if len(one) <= most:
+                continue
+            agree = np.mean(strata[one] != strata[other]) <= SHARE_OF_ANY_ROWS * (1 - shares @ shares)
+            finer = grid_at(width / FINER)._cells(X)
+            if agree and np.mean(finer[one] == finer[other]) > 0.5:
+                best, most = grid_at(width), len(one)
         return best
 
     def merged(self, y: Array, weight: Array, target: Target, X: Array) -> tuple[Block, Array, Array]:
@@ -66,15 +66,19 @@ class Grid(NamedTuple):
         block, first = merge_copies(Block(X, y, weight), pd.factorize(alike * KEPT_COPIES + turn)[0])
         return block, first, cells[first]
 
-    def _disagreements(self, X: Array, strata: Array) -> Array:
-        """For each of the thinned rows that has an earlier one in its cell, whether their strata differ."""
+    def _pairs(self, X: Array) -> tuple[Array, Array]:
+        """Each of the thinned rows that has an earlier one in its cell, and that one."""
         groups = self._groups(X, MOST_COPIES // THINNING)
         order = np.argsort(groups, kind="stable")
-        return (np.diff(strata[order]) != 0)[np.diff(groups[order]) == 0]
+        at = np.flatnonzero(np.diff(groups[order]) == 0)
+        return order[at + 1], order[at]
 
     def _groups(self, X: Array, most: int) -> Array:
-        """A code for each row's cell. In a cell of more than `most` rows, each has a code of its own."""
+        """`_cells`, but in a cell of more than `most` rows each has a code of its own."""
+        cells = self._cells(X)
+        return np.where(np.bincount(cells)[cells] > most, -1 - np.arange(len(cells)), cells)
+
+    def _cells(self, X: Array) -> Array:
         blocks = (X[rows][:, self.columns] for rows in row_slices(X, growth=1 / 16))
         hashes = [row_hashes(np.rint((block - self.center) * self.density)) for block in blocks]
-        cells = pd.factorize(np.concatenate(hashes))[0]
-        return np.where(np.bincount(cells)[cells] > most, -1 - np.arange(len(cells)), cells)
+        return pd.factorize(np.concatenate(hashes))[0]
