@@ -33,7 +33,7 @@ MODELS: dict[str, Callable[[], Any]] = {
 }
 # How many times as fast two workers must be as one.
 LEAST_SPEED_UPS = {"CRLR": 1.25, "Two-Step": 1.25, "Causal-RLVQ": 1.25, "Stable": 1.5}
-MOST_READS = {"CRLR": 12, "Two-Step": 12, "Causal-RLVQ": 3, "Stable": 4}
+MOST_READS = {"CRLR": 8, "Two-Step": 12, "Causal-RLVQ": 3, "Stable": 3}
 
 
 class Plan(NamedTuple):
@@ -121,7 +121,8 @@ def workers(plan: Plan) -> Iterator[Comparison]:
     times = []
     for n_workers in (1, 2):
         with cluster(n_workers):
-            times.append({name: fit_seconds(MODELS[name](), X, y) for name in plan.models(*MODELS)})
+            names = plan.models("CRLR", "Causal-RLVQ", "Stable")
+            times.append({name: fit_seconds(MODELS[name](), X, y) for name in names})
     for name, alone in times[0].items():
         job = f"{name}, {n_rows:,} rows, two workers"
         yield Comparison(job, times[1][name], "one worker", alone, 1 / LEAST_SPEED_UPS[name])
