@@ -120,8 +120,8 @@ def comparisons(directions: list[str], chosen: list[str], quick: bool) -> Iterat
         for (job, small), (_, large) in zip(*both, strict=True):
             small()  # loads or compiles the kernels
             limit, before = ALLOWANCE * needed_growth(job, direction), cpu_seconds(small)
-            # A long job is timed once, unless that is past the limit: the run may have compiled a kernel.
-            if (after := cpu_seconds(large)) > limit * before:
+            # A long job is timed once, unless it seems to grow fast: that run may have compiled a kernel.
+            if (after := cpu_seconds(large)) > min(limit, FACTOR) * before:
                 after = min(after, cpu_seconds(large))
             name, baseline = f"{job}, {FACTOR * size:,} {direction}", f"{size:,} {direction}"
             yield direction, Comparison(f"{name}: time", after, baseline, before, limit)
