@@ -36,7 +36,8 @@ def weighted_products(Z: Matrix, weights: Array) -> Array:
     if sparse.issparse(Z):
         from stablelearn._balancing.kernel import add_pairs
 
-        add_pairs(Z.indptr, Z.indices, weights, products := np.zeros((Z.shape[1], Z.shape[1])))
+        # `np.zeros` clears so large an array without caching it, and then every addition waits for memory.
+        add_pairs(Z.indptr, Z.indices, weights, products := np.full((Z.shape[1], Z.shape[1]), -0.0))
         return products
     scaled = Z * namespace(weights).sqrt(weights)[:, None]
     return scaled.T @ scaled

@@ -149,7 +149,7 @@ def _split_numbers(sample: Block, source: np.ndarray, mean: np.ndarray) -> Treat
     """Each number's lowest and highest third; or, where that would make too many treatments, its half."""
     X = take_columns(sample.X, source)
     for part in (1 / 3, 1 / 2):
-        (top, below), (bottom, above) = (_lower_tails(sign * X, sample.weight, part) for sign in (1, -1))
+        (top, below), (bottom, above) = _tails(X, sample.weight, part)
         present = 1.0 if sparse.issparse(X) else sample.weight @ ~np.isnan(X) / sample.weight.sum()
         both = (part < 1 / 2) & (below > 0) & (above > 0) & (below + above < present - 1e-9)
         if both.sum() <= MAX_THIRDS:
@@ -169,13 +169,19 @@ def _split_numbers(sample: Block, source: np.ndarray, mean: np.ndarray) -> Treat
     return tails.subset(np.r_[both | lower, both | ~lower])
 
 
-def _lower_tails(X: Matrix, weight: np.ndarray, part: float) -> tuple[np.ndarray, np.ndarray]:
+def _tails(X: Matrix, weight: np.ndarray, part: float) -> np.ndarray:
+    """`_lower_tails` of `X` and of `-X`. A column that is mostly zeros is cut just beside zero."""
+    if not sparse.issparse(X):
+        return np.array([_lower_tails(X, weight, part), _lower_tails(-X, weight, part)])
+    shares = np.array([weight @ (X < 0), weight @ (X > 0)]) / weight.sum()
+    tails = np.stack([np.full_like(shares, -np.finfo(float).tiny), shares], axis=1)
+    if (full := np.flatnonzero(shares.max(axis=0) >= part)).size:
+        tails[:, :, full] = _tails(X[:, full].toarray(), weight, part)
+    return tails
+
+
+def _lower_tails(X: np.ndarray, weight: np.ndarray, part: float) -> tuple[np.ndarray, np.ndarray]:
     """Each column's cut that leaves nearest to `part` of its values at or below it, and their share."""
-    if sparse.issparse(X):
-        top, below = np.full(X.shape[1], -np.finfo(float).tiny), weight @ (X < 0) / weight.sum()
-        full = np.flatnonzero(np.maximum(below, weight @ (X > 0) / weight.sum()) >= part)
-        top[full], below[full] = _lower_tails(X[:, full].toarray(), weight, part)
-        return top, below
     values, each = np.ascontiguousarray(X.T), np.arange(X.shape[1])
     present = ~np.isnan(values)
     total = present @ weight

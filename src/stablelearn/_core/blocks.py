@@ -21,7 +21,7 @@ from stablelearn._core.types import Array, Matrix, Vector
 BLOCK_CELLS = 2**20
 MIN_BLOCK_ROWS = 256
 # A solver's sums are dense, so blocks that stay sparse must be longer to be worth one.
-SPARSE_GROWTH = 4
+SPARSE_GROWTH = 8
 
 
 class Block(NamedTuple):

@@ -8,7 +8,7 @@ passes that it saves, a quasi-Newton method takes over. Both give exact zeros.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ from stablelearn._core.types import Array, Matrix
 ALWAYS_NEWTON, MAX_NEWTON = 128, 1100
 MAX_SIGN_CHANGES = 200
 MEMORY, MAX_HALVINGS = 10, 30
+
+Preconditioner = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Coefficients(NamedTuple):
@@ -88,9 +90,7 @@ class ElasticNet:
         self, weights: Parts, coef: np.ndarray, max_iter: int, precision: float
     ) -> Coefficients:
         """OWL-QN (Andrew and Gao, 2007): L-BFGS steps that stop each coefficient at zero."""
-        (squares,) = self.features.sum(_square_sums, weights)
-        # The inverse of the Hessian's diagonal, as it is at a typical row.
-        inverse = 1 / (self.loss.typical_curvature * squares + 2 * self.l2 + 1e-12)
+        precondition = self._preconditioner(weights)
         history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
 
         def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -102,7 +102,7 @@ class ElasticNet:
             # The steepest slope of the whole objective, which is 0 where the L1 term holds a zero in place.
             slope = gradient + np.where(coef, self.l1 * np.sign(coef), -gradient.clip(-self.l1, self.l1))
             is_free = (coef != 0) | (slope != 0)
-            step = -_inverse_hessian_product(slope, history, inverse, is_free)
+            step = -_inverse_hessian_product(slope, history, precondition, is_free)
             # The quadratic model's gain understates what is left, hence the margin.
             if -np.vdot(slope, step) / 2 <= precision / 20 * max(value, 1):
                 return Coefficients(coef, True)
@@ -124,11 +124,29 @@ class ElasticNet:
             coef, value, gradient = trial, new_value, new_gradient
         return Coefficients(coef, False)
 
+    def _preconditioner(self, weights: Parts) -> Preconditioner:
+        """A product with the inverse Hessian of uncorrelated features at a typical row, over the free ones.
+
+        Sparse features are not centred, so the intercept must move with each coefficient, by its mean.
+        """
+        squares, with_last = self.features.sum(_square_sums, weights)
+        is_intercept = with_last[-1] > 0 and self.l1[-1] == self.l2[-1] == 0
+        means = np.append(with_last[:-1] / with_last[-1], 0) if is_intercept else np.zeros_like(squares)
+        spread = np.maximum(squares - means * with_last, 1e-6 * squares)
+        inverse = 1 / (self.loss.typical_curvature * spread + 2 * self.l2 + 1e-12)
+
+        def precondition(slope: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+            step = (slope - slope[:, -1:] * means) * inverse * is_free
+            step[:, -1] -= step @ means
+            return step
+
+        return precondition
+
 
 def _inverse_hessian_product(
     slope: np.ndarray,
     history: Iterable[tuple[np.ndarray, np.ndarray]],
-    inverse: np.ndarray,
+    precondition: Preconditioner,
     is_free: np.ndarray,
 ) -> np.ndarray:
     """L-BFGS's two loops, over the free coefficients. `history` has steps and changes of gradient."""
@@ -138,10 +156,10 @@ def _inverse_hessian_product(
     for step, change, product in reversed(curved):
         amounts.append(np.vdot(step, result) / product)
         result -= amounts[-1] * change
-    result *= inverse
+    result = precondition(result, is_free)
     if curved:
         _, change, product = curved[-1]
-        result *= product / np.vdot(change, change * inverse)
+        result *= product / np.vdot(change, precondition(change, is_free))
     for step, change, product in curved:
         result += (amounts.pop() - np.vdot(change, result) / product) * step
     return result
@@ -159,7 +177,8 @@ def with_intercept(Z: Matrix) -> Matrix:
 
 
 def _square_sums(block: Block, weights: Array) -> tuple:
-    return (weights @ (block.X * block.X),)
+    last = block.X @ beside(np.eye(1, block.X.shape[1], block.X.shape[1] - 1)[0], block.X)
+    return weights @ (block.X * block.X), (weights * last) @ block.X
 
 
 def _losses(block: Block, loss: Loss, coef: Array) -> Array:
