@@ -21,7 +21,7 @@ from tests.helpers import correlated_flags, equation_2
 def our_imbalance(Z, weights, source=None, floor=1e-12):
     source = np.arange(Z.shape[1]) if source is None else source
     moments = objective.flatten(objective.weighted_products(Z, weights), weights.sum())
-    value, form = objective.imbalance(moments, source[:, None] != source, floor)
+    value, form = objective.imbalance(moments, np.flatnonzero(source[:, None] == source), floor)
     return value, objective.evaluate_form(Z, objective.square_of(form)) + form[-1]
 
 

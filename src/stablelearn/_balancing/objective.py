@@ -73,20 +73,26 @@ def covariance(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, products
 
 
-def imbalance(moments: np.ndarray, paired: np.ndarray, floor: np.ndarray) -> tuple[float, np.ndarray]:
-    """B, and its gradient as a form. `paired` marks the pairs that count; variances are at least `floor`."""
-    mean, cross = covariance(moments)
-    floored = cross.diagonal() < floor
-    inverse = 1 / np.maximum(cross.diagonal(), floor)
-    cross *= paired
-    terms = np.einsum("jk,jk->j", cross, cross) * inverse**2
+def imbalance(moments: np.ndarray, unpaired: np.ndarray, floor: np.ndarray) -> tuple[float, np.ndarray]:
+    """B, and its gradient as a form. The flat places `unpaired` do not count; variances have a `floor`."""
+    total, gradient = moments[-1], np.empty_like(moments)
+    mean = square_of(moments).diagonal() / total
+    floored = (variance := mean - mean**2) < floor
+    inverse = 1 / np.maximum(variance, floor)
+    # This is C times the total weight. BLAS writes outer products faster than broadcasting does.
+    form, ones, zeros = square_of(gradient), np.ones_like(mean), np.zeros_like(mean)
+    np.matmul(np.array([mean * total, zeros]).T, [mean, zeros], out=form)
+    np.subtract(square_of(moments), form, out=form)
+    gradient[unpaired] = 0
+    factors = (inverse / total) ** 2
+    terms = np.vecdot(form, form) * factors
     # By C first. Around the means a row's form is (z - mean) @ form @ (z - mean) - sum(form * C).
-    form = np.multiply(cross, np.add.outer(inverse**2, inverse**2), out=cross)
-    np.fill_diagonal(form, -2 * terms * inverse * ~floored)
+    form *= np.array([factors, ones]).T @ [ones, factors]
+    np.fill_diagonal(form, -2 / total * terms * inverse * ~floored)
     pull = form @ mean
-    constant = mean @ pull - 2 * terms[floored].sum()
+    gradient[-1] = mean @ pull - 2 / total * terms[floored].sum()
     np.fill_diagonal(form, form.diagonal() - 2 * pull)
-    return float(terms.sum(dtype=float)), flatten(form, constant, moments[-1])
+    return float(terms.sum()), gradient
 
 
 @dataclass(frozen=True)
@@ -143,6 +149,10 @@ class TreatedRows:
         return ~is_same[np.ix_(source, source)]
 
     @cached_property
+    def _unpaired(self) -> np.ndarray:
+        return np.flatnonzero(~self.paired)
+
+    @cached_property
     def _floor(self) -> np.ndarray:
         mean = square_of(self.moments).diagonal()
         # A treatment that all rows share has no control group, and no term.
@@ -153,7 +163,7 @@ class TreatedRows:
         return self.imbalance(self.moments)[0]
 
     def imbalance(self, moments: np.ndarray) -> tuple[float, np.ndarray]:
-        return imbalance(moments, self.paired, self._floor)
+        return imbalance(moments, self._unpaired, self._floor)
 
     def values_of(self, form: np.ndarray) -> Parts:
         """A form's value at each row, as new arrays."""
