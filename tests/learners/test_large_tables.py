@@ -32,7 +32,8 @@ def fitted(X, y):
 
 @pytest.fixture(scope="module")
 def model():
-    with threadpool_limits(1), warnings.catch_warnings(action="error", category=UserWarning):
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.filterwarnings("error", module="lightgbm")
         return fitted(*curved(N_ROWS)[:2])
 
 

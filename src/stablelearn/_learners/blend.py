@@ -39,6 +39,8 @@ STAGED_OFFSET = 0.8
 STAGED_TREE_SHARE = 0.8
 # In deviations. One Gaussian column in 500 reaches this far, in the most rows that are learned from.
 LONG_TAIL = 6
+# Trees cannot undo a slope within their last bin, which starts about here, so log odds follow it no further.
+STAGED_REACH = 2
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ def fit_blend(
     sample = Block(_by_blocks(partial(canonical.transform, keep_gaps=True), sample.X), sample.y, weight)
     is_long = telling_categories(sample, n_levels, target)
     design = Design.fit(sample, n_levels, max_indicators=indicator_counts(is_long, target))
-    design = _without_long_tails(design, sample.X) if loss.is_unbounded else design
+    if loss.is_unbounded or is_staged:
+        design = _without_long_tails(design, sample.X, np.inf if loss.is_unbounded else STAGED_REACH)
     limits.COEFFICIENTS.check(loss.n_outputs * len(design.source), "The model")
     # In a wide table the linear model chooses the trees' columns, and must not see the rows that judge them.
     wide = len(n_levels) > MAX_TREE_COLUMNS
@@ -119,7 +122,7 @@ def fit_blend(
 
     # With few rows to a column or a level, the held-out ones are worth a second fit.
     scarce = wide and len(sample.y) < 10 * len(n_levels)
-    coef = path.refit(ridge, coef) if (scarce or is_long.any()) and not is_staged else coef
+    coef = path.refit(ridge, coef) if (scarce or is_long.any()) and rows is sample else coef
     held = Block(None, sample.y[at], sample.weight[at])
     likelihood = loss.with_noise(target.squared_error(loss.inverse_link(trees.T), held))
     usual = 0 if scarce else STAGED_TREE_SHARE if is_staged else USUAL_TREE_SHARE
@@ -129,16 +132,17 @@ def fit_blend(
     return blend, loss.inverse_link(scale * (share * trees + (1 - share) * linear).T)
 
 
-def _without_long_tails(design: Design, X: Matrix) -> Design:
+def _without_long_tails(design: Design, X: Matrix, most: float) -> Design:
     """The design in which a long-tailed one of the standardised columns `X` stops where training did.
 
-    Its slope rests on a few rows, and new rows would carry it far past them.
+    Its slope rests on a few rows, and new rows would carry it far past them. It stops at `most` if that
+    is nearer.
     """
     if sparse.issparse(X):
         return design
     # Rounded up, so that no row's value is stored.
     reach = np.ceil(np.fmax(np.fmax.reduce(X), -np.fmin.reduce(X)))[design.source]
-    bound = np.where((reach > LONG_TAIL) & (design.level == VALUE), reach, np.inf)
+    bound = np.where((reach > LONG_TAIL) & (design.level == VALUE), np.minimum(reach, most), np.inf)
     return replace(design, low=-bound, high=bound)
 
 
