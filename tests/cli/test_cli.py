@@ -232,7 +232,9 @@ def test_ctrl_c_leaves_no_file_and_no_traceback(model, tmp_path):
         while process.poll() is None and not list(tmp_path.glob(".out*")):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
-        assert (process.communicate()[1], process.returncode) == ("Interrupted.\n", 130)
+        assert process.communicate()[1] == "Interrupted.\n"
+    # If the signal lands in an import's `exec`, Python ends by raising it again. A shell shows both as 130.
+    assert process.returncode in (130, -signal.SIGINT)
     assert list(tmp_path.iterdir()) == [long_file]
 
 

@@ -4,6 +4,7 @@ import warnings
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -70,6 +71,13 @@ def test_a_quantity_that_no_tree_helps_is_left_to_the_linear_part():
     X, _, _ = curved(N_ROWS)
     y = 2 * X[:, 0] + np.random.default_rng(1).normal(size=N_ROWS)
     assert_allclose(StableRegressor(random_state=0).fit(X[:, :1], y).predict([[-3], [5]]), [-6, 10], atol=0.2)
+
+
+def test_trees_split_a_category_by_sets_of_levels():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": pd.Categorical(rng.integers(20, size=N_ROWS)), "x": rng.normal(size=N_ROWS)})
+    y = rng.random(N_ROWS) < expit(X["x"] * (1 + X["shop"].cat.codes % 2))
+    assert StableClassifier(random_state=0).fit(X, y).hedge_.ordinary.boosters[0].level_bits.any()
 
 
 def test_a_weighted_subsample_has_the_means_of_all_rows():

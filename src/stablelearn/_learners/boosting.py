@@ -110,7 +110,8 @@ def _grow_in_stages(
     (fold,), rng = folds, np.random.default_rng(settings["seed"])
     # The offset has already spread the model's reliance, so every split may choose from all columns.
     settings = settings | {"learning_rate": 0.2, "feature_fraction_bynode": 1}
-    settings["bin_construct_sample_cnt"] = 5 * BINNED_ROWS
+    # LightGBM 4.5 cannot train on a subset of a Dataset that was given its categories as an argument.
+    settings |= {"bin_construct_sample_cnt": 5 * BINNED_ROWS, "categorical_column": categories}
     held, margins, blocks = sample.take(fold.held), offset, list(row_slices(sample.X, growth=0.25))
     weight = np.zeros(len(sample.y))
     weight[fold.training] = sample.weight[fold.training]
@@ -124,7 +125,7 @@ def _grow_in_stages(
     size, most = min(FIRST_STAGE_ROWS, len(fold.training) // 2), min(LAST_STAGE_ROWS, len(fold.training))
     least, unapplied = loss.mean(margins[fold.held].T, held.y, held.weight), None
     openmp = ThreadpoolController().select(user_api="openmp")
-    data = lightgbm.Dataset(sample.X, sample.y, categorical_feature=categories, params=settings)
+    data = lightgbm.Dataset(sample.X, sample.y, params=settings)
 
     def grow(at: Array, weight: Array) -> Trees:
         # OpenMP's limit is the calling thread's own, where LightGBM's `num_threads` is the whole process's.
