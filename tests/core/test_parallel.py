@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from stablelearn._core import parallel
 from stablelearn._core.parallel import in_threads, thread_count
 from stablelearn._core.progress import track
+from stablelearn._core.threads import _blas_pools
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +38,16 @@ def test_calls_that_run_together_share_the_limit():
         return n_threads
 
     assert list(in_threads(count, range(4))) == [1] * 4
+
+
+def test_calls_that_run_together_leave_blas_one_thread():
+    def blas_threads(_):
+        return max(pool["num_threads"] for pool in _blas_pools().info())
+
+    with threadpool_limits(2, "blas"):
+        before = blas_threads(None)
+        assert list(in_threads(blas_threads, range(3))) == [1, 1, 1]
+        assert blas_threads(None) == before
 
 
 def test_an_endless_stream_is_read_only_a_little_ahead():

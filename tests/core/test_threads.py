@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from stablelearn import StableClassifier, datasets
-from stablelearn._core.threads import _blas_pools, minimize_lbfgs
+from stablelearn._core.threads import _blas_pools, minimize_lbfgs, one_blas_thread
 
 
 def blas_threads():
@@ -26,6 +26,18 @@ def test_the_objective_keeps_its_threads_and_the_solver_has_one():
         assert blas_threads() == in_objective == before
     assert in_solver == {1}
     np.testing.assert_allclose(result.x, 3, atol=1e-5)
+
+
+def test_overlapping_limits_leave_blas_as_it_was():
+    _blas_pools.cache_clear()
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert blas_threads() == {1}
+        assert blas_threads() == before
 
 
 def fit_lucas():

@@ -16,6 +16,7 @@ import joblib
 from threadpoolctl import ThreadpoolController
 
 from stablelearn._core.progress import watching
+from stablelearn._core.threads import one_blas_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -64,18 +65,21 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         with watching(until_over):
             return function(item)
 
-    pool, pending = ThreadPoolExecutor(n_workers), deque[Future[Result]]()
-    try:
-        for item in items:
-            pending.append(pool.submit(copy_context().run, call, item))
-            if len(pending) > 2 * n_workers:
+    pending = deque[Future[Result]]()
+    # Calls that each woke BLAS's threads would spend their time waiting for one another.
+    with one_blas_thread():
+        pool = ThreadPoolExecutor(n_workers)
+        try:
+            for item in items:
+                pending.append(pool.submit(copy_context().run, call, item))
+                if len(pending) > 2 * n_workers:
+                    yield pending.popleft().result()
+            last_calls += pending
+            while pending:
                 yield pending.popleft().result()
-        last_calls += pending
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        is_over.set()
-        pool.shutdown(cancel_futures=True)
+        finally:
+            is_over.set()
+            pool.shutdown(cancel_futures=True)
 
 
 @cache

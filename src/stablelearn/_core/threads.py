@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
+from threading import RLock
 from typing import Any
 
 from scipy import optimize
@@ -29,12 +30,29 @@ def minimize_lbfgs(
         with pools.limit(limits=n_threads):
             return objective(point)
 
-    with pools.limit(limits=1):
+    with one_blas_thread():
         return optimize.minimize(threaded, start, method="L-BFGS-B", **options)
 
 
-def one_blas_thread() -> AbstractContextManager:
-    return _blas_pools().limit(limits=1)
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's limit is the whole process's, so of callers in several threads only the last one restores it."""
+    lock, limits = _blas_limits(os.getpid())
+    with lock:
+        limits.append(limits[0] if limits else _blas_pools().limit(limits=1))
+    try:
+        yield
+    finally:
+        with lock:
+            if len(limits) == 1:
+                limits[0].restore_original_limits()
+            limits.pop()
+
+
+@cache
+def _blas_limits(process: int) -> tuple[RLock, list[Any]]:
+    """By process, since a fork may copy a lock that is held. Garbage collection may re-enter it."""
+    return RLock(), []
 
 
 @contextmanager

@@ -63,6 +63,6 @@ def _in_turn(X: Matrix, jobs: Sequence[Callable[[Matrix], Result]]) -> Iterator[
 
 
 def _side_by_side(X: Matrix, jobs: Sequence[Callable[[Matrix], Result]]) -> Iterator[Result]:
-    # BLAS has one pool for the whole process. On one thread, its sums do not depend on the number of cores.
+    # Also for a lone job, so that BLAS's sums do not depend on the number of cores.
     with one_blas_thread():
         yield from in_threads(lambda job: job(X), jobs)
