@@ -1,5 +1,6 @@
 """Decode images as a viewer would show them."""
 
+import math
 import os
 import warnings
 from contextlib import AbstractContextManager
@@ -104,6 +105,8 @@ def _normalized(picture: Image.Image, mode: str, max_side: int, side: int) -> tu
         picture = Image.fromarray(_eight_bit(np.asarray(picture)))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    picture = picture.convert(mode)
+    # A thin strip is widened, or it would shrink to no pixels.
+    least = math.ceil(max(picture.size) / max_side)
+    picture = picture.convert(mode).resize((max(picture.width, least), max(picture.height, least)))
     picture.thumbnail((max_side, max_side))
     return np.asarray(picture), side / max(picture.size)

@@ -106,7 +106,7 @@ def load_network(folder: Path, _checksum: str, device: str | None, exact: bool) 
 
     target = _device(device)
     dtype = torch.bfloat16 if not exact and _is_faster_in_bfloat16(target) else torch.float32
-    safely = {"local_files_only": True, "trust_remote_code": False}
+    safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     try:
         with _quiet():
             processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **safely)
