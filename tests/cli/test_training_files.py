@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import stablelearn
-from stablelearn._cli.inputs import training_table
-from stablelearn._cli.options import AS_FOUND
+from stablelearn._cli.options import AS_FOUND, UNDECLARED
+from stablelearn._cli.training import Choice, in_memory
 
 FIT = ["fit", "--target", "y", "--method", "crlr", "--json", "--output", "m"]
 SOURCES = [["t.csv"], ["t.parquet"], ["t.parquet", "--scheduler", "local"]]
@@ -85,11 +85,11 @@ def test_a_file_without_a_header_is_matched_by_position(run):
 
 def test_weights_and_groups_are_no_features(run):
     write(["a", "b"], w=["0,5", "2"], person=["07", "007"], bad=[1, -1])
-    found = training_table(Path("t.csv"), "y", None, ["bad"], AS_FOUND, weight="w", group="person")
+    found = in_memory(Path("t.csv"), Choice("y", None, ["bad"], UNDECLARED, "w", "person"), AS_FOUND)
     assert (list(found.X), found.weight[:2].tolist(), found.groups.nunique()) == (["x"], [0.5, 2], 2)
     for weight, cause in (("bad", "'bad' must be a number of 0 or more, but line 3 holds"), ("y", "both")):
         with pytest.raises(ValueError, match=cause):
-            training_table(Path("t.csv"), "y", None, [], AS_FOUND, weight=weight)
+            in_memory(Path("t.csv"), Choice("y", None, [], UNDECLARED, weight), AS_FOUND)
 
 
 def test_only_a_column_in_use_needs_a_name_of_its_own(run):

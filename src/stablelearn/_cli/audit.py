@@ -68,16 +68,15 @@ def audit(
         Print the result as JSON.
     """
     check_destination(report, train)
-    from stablelearn._cli import inputs, training
+    from stablelearn._cli import training
 
     columns = target, drop, environment, weight, group, stable, unstable, declared != UNDECLARED
     result: Audit | ImageAudit
     if images.is_image_folder(train, imaging, names_columns=any(columns)):
         result = images.audit(train, imaging, seed, json)
     else:
-        table = inputs.training_table(
-            train, target, environment, drop, reading, declared, weight=weight, group=group
-        )
+        choice = training.Choice(target, environment, drop, declared, weight, group)
+        table = training.in_memory(train, choice, reading)
         training.say_task(table, declared)
         result = stablelearn.audit(
             table.X,

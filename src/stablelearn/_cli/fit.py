@@ -109,19 +109,17 @@ def fit(
         model = _configured((kind or getattr(stablelearn, _CLASSIFIERS[method]))(), settings, seed)
         images.fit(train, imaging, model, method, seed, output, json)
         return
-    from stablelearn._cli import inputs, training
+    from stablelearn._cli import training
 
+    choice = training.Choice(target, environment, drop, declared, weight, group)
     with ExitStack() as cluster:
         if scheduler:
             from stablelearn._cli.cluster import on_cluster
 
-            choice = training.Choice(target, environment, drop, declared, weight, group)
             table = cluster.enter_context(on_cluster(train, scheduler, choice.request(reading)))
             rows = training.on_workers(table, choice)
         else:
-            rows = inputs.training_table(
-                train, target, environment, drop, reading, declared, weight=weight, group=group
-            )
+            rows = training.in_memory(train, choice, reading)
 
         X, y = rows.X, rows.y
         if method not in (kinds := _REGRESSORS if rows.task == "regression" else _CLASSIFIERS):

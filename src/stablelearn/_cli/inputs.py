@@ -8,8 +8,7 @@ import pandas as pd
 
 from stablelearn._batches.evidence import MAX_ROWS
 from stablelearn._batches.labelled import MAX_LABELS
-from stablelearn._cli.options import UNDECLARED, Declared, Reading, typed_names
-from stablelearn._cli.training import Choice, Training, in_memory
+from stablelearn._cli.options import Reading, typed_names
 from stablelearn._core.types import Estimator, Table
 from stablelearn._files.labels import encoded_labels
 from stablelearn._files.reading import read_sample
@@ -36,20 +35,6 @@ def column(table: pd.DataFrame, name: str, option: str) -> pd.Series:
 def features(model: Estimator, table: pd.DataFrame, others: Sequence[Hashable]) -> pd.DataFrame:
     """The table for a model. One that was fitted on an array goes by position, and must not see `others`."""
     return table if model.schema_.by_name else table.drop(columns=list(others))
-
-
-def training_table(
-    path: Path,
-    target: str | None,
-    environment: str | None,
-    drop: Sequence[str],
-    reading: Reading,
-    declared: Declared = UNDECLARED,
-    *,
-    weight: str | None = None,
-    group: str | None = None,
-) -> Training:
-    return in_memory(path, Choice(target, environment, drop, declared, weight, group), reading)
 
 
 def request_for(
