@@ -12,20 +12,23 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit
 
 from simulation import Table, World, draw_world
 from simulation.kinds import DENSE_KINDS
+from simulation.regression import regress
 from stablelearn._roles import environments
 from stablelearn._roles.evidence import OF_TABLE
 from stablelearn._roles.findings import MIN_ROWS, examine
-from stablelearn._roles.fitted_step import COEFFICIENTS, QUESTIONS, REGIMES, Places
+from stablelearn._roles.fitted_step import COEFFICIENTS, QUESTIONS, SPAN, TIMES, Places
 from stablelearn._roles.scores import sum_moments
 from stablelearn._tables.quantity import Quantity
 from stablelearn._tables.training import training_set
 
-N_WORLDS, QUICK_WORLDS, MOST_ROWS = 4000, 60, 25_000
-NUMERIC_WORLDS = 1900
+N_WORLDS, QUICK_WORLDS, MOST_ROWS = 6000, 60, 25_000
+NUMERIC_WORLDS = 4400
+# A regression gets a product for each so many of its rarer answers. More hardly help on held-out worlds.
+CASES_PER_PRODUCT, MOST_PRODUCTS = 100, 40
 TRUTH = ["seed", "kind", "place"]
 
 
@@ -56,45 +59,31 @@ def evidence_of(seed: int, numeric: bool = False) -> pd.DataFrame | None:
     return evidence.assign(seed=seed, kind=world.kind, place=true_places(world, names))
 
 
-def _regress(evidence: pd.DataFrame, answers: pd.Series, weight: pd.Series) -> pd.Series:
-    """A logistic regression with a light ridge, in the evidence's own units."""
-    centre, spread = evidence.mean(), evidence.std().clip(lower=1e-3)
-    # One row of each answer at the centre keeps the fit finite when a toy run sees only one.
-    rows = np.vstack([(evidence - centre) / spread, np.zeros((2, len(centre)))])
-    model = LogisticRegression(C=0.3, solver="newton-cholesky")
-    model.fit(rows, np.r_[answers, False, True], np.r_[weight / weight.mean(), 1, 1])
-    coef = model.coef_[0] / spread
-    return pd.concat([pd.Series({"intercept": model.intercept_[0] - coef @ centre}), coef])
-
-
 def fit_coefficients(columns: pd.DataFrame) -> pd.DataFrame:
     evidence, place = columns.drop(columns=TRUTH), columns["place"]
-    is_dense, follows = columns["kind"].isin(DENSE_KINDS), place.str.endswith("effect")
+    follows, first = place.str.endswith("effect"), ~columns["seed"].duplicated()
+    of_table = (evidence - evidence.mean()).filter(regex=f"^{OF_TABLE}")
+    is_dense = columns["kind"].isin(DENSE_KINDS)
+    fitted = {"is_dense": regress(of_table[first], is_dense[first], np.ones(first.sum()), 0)}
+    evidence["table_dense"] = expit(of_table.assign(intercept=1) @ fitted["is_dense"])
     # A wide table's columns are not independent lessons.
-    weight = columns.groupby("seed")["seed"].transform("size") ** -0.5
+    weight = columns.groupby("seed")["seed"].transform("size").to_numpy() ** -0.5
     asked_and_answer = [
-        (True, follows),
+        (place.notna(), follows),
         (follows, place != "indirect_effect"),
         (follows & (place != "indirect_effect"), place == "selection_effect"),
         (~follows, place == "stand_in"),
         (~follows & (place != "stand_in"), place == "cause"),
     ]
-    first = ~columns["seed"].duplicated()
-    fitted = {
-        "least": evidence.min(),
-        "most": evidence.max(),
-        "is_dense": _regress(
-            evidence[first].filter(regex=f"^{OF_TABLE}"), is_dense[first], first[first] * 1.0
-        ),
-    }
-    for regime, in_regime in zip(REGIMES, (~is_dense, is_dense), strict=True):
-        for question, (asked, answer) in zip(QUESTIONS, asked_and_answer, strict=True):
-            at = in_regime & asked
-            fitted[f"{regime}_{question}"] = _regress(evidence[at], answer[at], weight[at])
-    order = sorted(evidence, key=lambda name: name.startswith(OF_TABLE))
-    table = pd.DataFrame(fitted).reindex(["intercept", *order]).rename_axis("evidence")
-    table.loc["intercept", ["least", "most"]] = 1
-    return table.fillna(0).round(3)
+    centred = evidence - evidence.mean()
+    for question, (at, answer) in zip(QUESTIONS, asked_and_answer, strict=True):
+        n_rarer = min(answer[at].sum(), (~answer[at]).sum())
+        n_products = min(n_rarer // CASES_PER_PRODUCT, MOST_PRODUCTS)
+        fitted[question] = regress(centred[at], answer[at], weight[at], n_products)
+    weights, span = pd.DataFrame(fitted).fillna(0), evidence.agg(["min", "mean", "max"]).set_axis(SPAN).T
+    span.loc["intercept"] = 1, 0, 1
+    order = sorted(weights.index, key=lambda term: (TIMES in term, term != "intercept", OF_TABLE in term))
+    return span.join(weights, how="right").loc[order].rename_axis("term").round(3)
 
 
 def main() -> None:

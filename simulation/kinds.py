@@ -14,12 +14,13 @@ from simulation.worlds import SITE, Selection, World
 
 # The share of worlds of each kind. The last four are like tables that nobody designed.
 KINDS = {
-    "sparse": 0.28,
-    "linear": 0.06,
-    "discrete": 0.15,
+    "unrelated": 0.02,
+    "sparse": 0.24,
+    "linear": 0.05,
+    "discrete": 0.21,
     "independent": 0.10,
-    "factors": 0.24,
-    "real": 0.10,
+    "factors": 0.22,
+    "real": 0.09,
     "diagnosis": 0.06,
     "measurements": 0.01,
 }
@@ -39,7 +40,8 @@ class Builder:
         self.variables = [Variable(shares=np.ones(1), hidden=True)]
         self.label, self.real_rows, self.is_coarse = -1, None, False
         self.selections: list[Selection] = []
-        self.site_reach = self.site_slopes = 0.0
+        self.site_reach = self.site_slopes = self.tabled = 0.0
+        self.evenness = (1.5, 6.0)
 
     def happens(self, chance: float) -> bool:
         return bool(self.rng.random() < chance)
@@ -80,7 +82,7 @@ class Builder:
         variable = Variable([self._mechanism(parents, sizes) for _ in range(n_mechanisms)], explained)
         variable.hidden, variable.noise = hidden, "normal" if self.is_gaussian else rng.choice(list(NOISES))
         if n_levels:
-            shares = rng.dirichlet(np.full(n_levels, rng.choice([1.5, 6]))) + 0.02
+            shares = rng.dirichlet(np.full(n_levels, rng.choice(self.evenness))) + 0.02
             variable.shares = shares / shares.sum()
             variable.form = "text" if is_nominal or self.happens(0.5) else "number"
         elif not self.is_gaussian:
@@ -107,13 +109,17 @@ class Builder:
             links.append(link)
         n_products = rng.binomial(min(len(links) - 1, 3), self.joint)
         products = [(*self.some(range(len(links)), 2), 0.7 * rng.standard_t(2)) for _ in range(n_products)]
-        return Mechanism(links, products, is_gate=len(links) <= 4 and self.happens(self.gates))
+        mechanism = Mechanism(links, products, is_gate=len(links) <= 4 and self.happens(self.gates))
+        if self.tabled and self.happens(self.tabled):
+            shape = [len(self.variables[parent].shares) for parent in parents[:3]]
+            mechanism.table = rng.normal(0, 0.7 * np.linalg.norm(sizes), shape)
+        return mechanism
 
     def add_label(
         self, parents: Sequence[int], explained: float, sizes: Sequence[float] | None = None
     ) -> None:
         n_classes = 0 if self.numeric_label else self.rng.choice([2, 3, 5], p=[0.85, 0.1, 0.05])
-        n_classes = self.rng.integers(3, 5) if self.is_coarse else n_classes
+        n_classes = self.rng.choice([3, 3, 4, 4, 5, 6]) if self.is_coarse else n_classes
         self.label = self.add(parents, explained, sizes, n_classes)
         if n_classes:
             rare = self.rng.uniform(0.08, 0.5)
@@ -179,6 +185,13 @@ def _graph(world: Builder, size: int, explained: tuple[float, float], hidden: fl
             world.add(parents, rng.uniform(*explained), hidden=position > 0 and world.happens(hidden))
 
 
+def _unrelated(world: Builder) -> None:
+    """A label that nothing predicts, as when it is shuffled to check a method."""
+    for _ in range(int(world.log_uniform(3, 40))):
+        world.add(world.some(world.shown, world.rng.poisson(1.2)), world.rng.uniform(0.1, 0.8))
+    world.add_label([], 0)
+
+
 def _sparse(world: Builder) -> None:
     if world.happens(0.2):
         world.pool_sites()
@@ -194,12 +207,15 @@ def _linear(world: Builder) -> None:
 
 
 def _discrete(world: Builder) -> None:
-    """Like an expert's Bayesian network: categories, gates, and links that can be nearly certain."""
-    world.discrete, world.gappy, world.gates, world.nominal = 1, 0, 0.35, 0.6
-    world.joint, world.levels = 0.6, (2, 2, 3, 3, 4)
-    world.is_coarse = world.happens(0.5) and not world.numeric_label
-    explained = [(0.05, 0.6), (0.3, 0.9), (0.6, 0.995)][world.rng.integers(3)]
-    _graph(world, int(world.log_uniform(5, 70)), explained, 0)
+    """Like an expert's Bayesian network: categories, gates, tables, and links that can be nearly certain."""
+    rng = world.rng
+    world.discrete, world.gappy, world.gates, world.nominal = 1, 0, rng.choice([0, 0.15, 0.5]), 0.6
+    world.joint, world.evenness, is_binary = rng.choice([0, 0.3]), (1.0, 3.0), world.happens(0.25)
+    world.levels = (2,) if is_binary else (2, 2, 3, 3, 4, 5)
+    world.is_coarse = world.happens(0.8) and not (world.numeric_label or is_binary)
+    world.tabled = rng.choice([0, 0.5, 0.9]) * (not world.numeric_label)
+    explained = [(0.05, 0.6), (0.4, 0.95), (0.7, 0.995)][rng.integers(3)]
+    _graph(world, int(world.log_uniform(3, 70)), explained, 0)
 
 
 def _independent(world: Builder) -> None:
@@ -285,8 +301,10 @@ def _diagnosis(world: Builder) -> None:
     if world.happens(0.6):
         world.pool_sites()
     traits = [world.add(n_levels=0, hidden=True) for _ in range(rng.integers(1, 4))]
-    risks = [world.add(world.some(traits, 1), rng.uniform(0, 0.25)) for _ in range(rng.integers(3, 10))]
-    world.add_label(risks + traits[:1], rng.uniform(0.2, 0.65))
+    risks = [world.add(world.some(traits, 1), rng.uniform(0, 0.25)) for _ in range(rng.integers(2, 10))]
+    # A diagnosis often merges grades of a condition, and a few risks outweigh the rest.
+    world.is_coarse = world.happens(0.4) and not world.numeric_label
+    world.add_label(risks + traits[:1], rng.uniform(0.2, 0.65), rng.lognormal(-0.5, 0.7, len(risks) + 1))
     for _ in range(rng.integers(3, 9)):
         others = world.some(traits, rng.integers(2)) + world.some(world.shown, rng.poisson(0.8))
         world.add_effect(others, rng.uniform(0.12, 0.6))
@@ -305,7 +323,7 @@ def _measurements(world: Builder) -> None:
 _BUILDERS = dict(
     zip(
         KINDS,
-        (_sparse, _linear, _discrete, _independent, _factors, _real, _diagnosis, _measurements),
+        (_unrelated, _sparse, _linear, _discrete, _independent, _factors, _real, _diagnosis, _measurements),
         strict=True,
     )
 )

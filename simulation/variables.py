@@ -52,11 +52,15 @@ class Link:
 
 @dataclass
 class Mechanism:
-    """Joins its links' terms by a sum with `products` of pairs, or by their maximum, as an OR gate does."""
+    """Joins its links' terms by a sum with `products` of pairs, or by their maximum, as an OR gate does.
+
+    `table` has an axis for the levels of each of the first parents, and adds a number for each combination.
+    """
 
     links: list[Link]
     products: list[tuple[int, int, float]] = field(default_factory=list)
     is_gate: bool = False
+    table: np.ndarray | None = None
     standard: Standardiser = field(default_factory=Standardiser)
 
     def signal(self, values: np.ndarray, site: np.ndarray, factors: dict[int, float]) -> np.ndarray:
@@ -65,6 +69,10 @@ class Mechanism:
         total = np.max(terms, axis=0) if self.is_gate else np.sum(terms, axis=0)
         for first, second, weight in self.products:
             total = total + weight * terms[first].clip(-2, 2) * terms[second].clip(-2, 2)
+        if self.table is not None:
+            tabled = self.links[: self.table.ndim]
+            size = np.prod([factors.get(link.parent, 1) for link in tabled])
+            total = total + size * self.table[tuple(values[link.parent].astype(int) for link in tabled)]
         return self.standard(total)
 
 

@@ -51,7 +51,7 @@ class Selection:
 
 class World:
     """`variables[SITE]` is the hidden site. `real_rows(n, rng)` gives the values of the next variables.
-    If `is_coarse`, the table shows only whether the label is high, though its effects see all its levels.
+    If `is_coarse`, the table shows only whether the label has its commonest level. Its effects see them all.
 
     `causes` and `effects` name the label's direct ones. `downstream` names all its descendants, and
     `selected` the columns that selection ties to the label's signal. Selection on the label itself makes a
@@ -123,11 +123,12 @@ class World:
             n_kept += parts[-1].shape[1]
         values = np.hstack(parts)[:, :n_rows]
         site = values[SITE].astype(int)
-        y = self._is_high(values, self.label) if self.is_coarse else values[self.label]
+        y, shares = values[self.label], self.variables[self.label].shares
+        y = y == shares.argmax() if self.is_coarse else y
         X = pd.DataFrame(
             {name: self.variables[j].show(values[j], site, rng) for j, name in self.names.items()}
         )
-        return Table(X, y if self.variables[self.label].shares is None else y.astype(int), site)
+        return Table(X, y if shares is None else y.astype(int), site)
 
     def _values(self, n_rows: int, rng: np.random.Generator, change: Change) -> tuple[np.ndarray, np.ndarray]:
         """All variables before selection, of shape (n_variables, n_rows), and the label's signal."""

@@ -182,7 +182,7 @@ def test_a_changed_link_is_found_and_followed(stable, link, best):
 
 def test_a_move_of_the_label_itself_shows_in_its_effects(stable):
     batch, labels = rents(3000, 2, raised=0.7)
-    assert "own rate has moved" in stable.adapt(batch).adaptation_.summary
+    assert "own rate seems to have moved" in stable.adapt(batch).adaptation_.summary
     assert abs(np.mean(stable.predict(batch) - labels)) < 15
 
 

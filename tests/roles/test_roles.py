@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from stablelearn import datasets, discover_roles
-from stablelearn._roles import graphs
+from stablelearn import LeakageWarning, datasets, discover_roles
+from stablelearn._roles import findings, graphs, purer_class
 from stablelearn._roles.curves import interpolate
+from stablelearn._roles.fitted_step import Places
 from stablelearn._roles.variates import Variates
 
 
@@ -59,10 +60,12 @@ def test_drawn_graphs_follow_a_sum_over_all_orders(seed):
             log_odds += score(node, best)
         edges, total = edges + np.exp(log_odds) * graph, total + np.exp(log_odds)
 
-    tables = graphs.best_parents(
+    table = graphs.best_scores(
         graphs.subset_log_determinants(C, starts), starts, n, penalty, np.zeros((4, 4))
     )
-    drawn = graphs.draw_graphs(*tables, np.random.default_rng(0).random((20_000, 4)))
+    drawn = graphs.best_parents(
+        table, graphs.draw_orders(table, np.random.default_rng(0).random((20_000, 4)))
+    )
     np.testing.assert_allclose(graphs.edges_and_paths(drawn)[0], edges / total, atol=0.015)
 
 
@@ -253,3 +256,41 @@ def test_gains_given_other_columns_equal_those_of_least_squares():
 def test_a_few_hundred_rows_dismiss_nothing():
     X, y, _ = datasets.make_feature_selection(300, bias_rate=2.5, random_state=0)
     assert not discover_roles(X, y)["role"].isin(["proxy", "irrelevant"]).any()
+
+
+def test_a_column_that_gives_the_label_away_is_an_effect_and_hides_no_cause():
+    X, y, _ = datasets.make_lucas(5000, random_state=0)
+    X["status"] = np.where(y == 1, "treated", np.where(X["Anxiety"] == 1, "advised", "discharged"))
+    with pytest.warns(LeakageWarning):
+        roles = discover_roles(X, y)
+    assert roles.loc["status", "role"] == "effect" and "gives the label away" in roles.loc["status", "reason"]
+    assert named(roles, "cause") == {"Smoking", "Genetics"}
+
+
+def test_a_column_with_the_sources_of_a_stand_in_is_doubted_too():
+    # Columns 0 and 1 are the sources of 2, a likely stand-in, and of 3. Column 4 follows from only one.
+    path = np.zeros((5, 5))
+    path[0, 2:], path[1, 2:4] = 1, 1
+    stand_in = np.array([0, 0, 0.8, 0, 0])
+    places = Places(*np.zeros((6, 5)))._replace(cause=1 - stand_in, stand_in=stand_in)
+    np.testing.assert_allclose(findings._with_siblings(places, path).stand_in, [0, 0, 0.8, 0.8, 0])
+
+
+def merged_diagnosis(n_rows, seed):
+    """A cause sets a level to low, normal or high, which five signs follow. The label is normal or not."""
+    rng = np.random.default_rng(seed)
+    cause = rng.integers(3, size=n_rows)
+
+    def follow(source, chance):
+        return np.where(rng.random(n_rows) < chance, source, rng.integers(3, size=n_rows))
+
+    level = follow(cause, 0.6)
+    signs = {f"sign {k}": follow(level, 0.75) for k in range(5)}
+    return pd.DataFrame({"cause": cause, **signs}).map(["low", "normal", "high"].__getitem__), level == 1
+
+
+def test_the_purer_class_shows_the_effects_of_a_label_that_merges_states(monkeypatch):
+    X, y = merged_diagnosis(5000, 0)
+    found = discover_roles(X, y)["effect"].drop("cause").mean()
+    monkeypatch.setattr(purer_class, "DIFFERENT", np.inf)
+    assert found > max(discover_roles(X, y)["effect"].drop("cause").mean() + 0.1, 0.5)

@@ -17,7 +17,7 @@ from stablelearn._core.threads import fork_safe_openmp
 from stablelearn._core.types import Array
 from stablelearn._learners.canonical import canonical_form
 from stablelearn._learners.trees import Trees, shared_settings
-from stablelearn._roles.scores import MAX_INDICATORS, Scores
+from stablelearn._roles.scores import MAX_INDICATORS
 from stablelearn._roles.variates import RIDGE, Variates
 from stablelearn._tables.splits import Fold, held_rows, make_folds
 from stablelearn._tables.target import Target
@@ -38,6 +38,8 @@ FALSE_ALARM = 0.001
 _TREES = {"learning_rate": 0.2, "num_leaves": 12, "lambda_l2": 5, "max_bin": 63, "min_data_per_group": 30}
 # LightGBM can bundle centred flags as if they excluded each other, and then fits them wrongly.
 _TREES["enable_bundle"] = False
+# Fifty rows place a bin's edge well enough.
+_TREES["bin_construct_sample_cnt"] = 50 * _TREES["max_bin"]
 _MAX_TREES, _PATIENCE, _FOLDS = 80, 6, 2
 
 
@@ -81,11 +83,12 @@ class TreeTest:
         rows: Block,
         groups: Array | None,
         columns: Array,
+        is_read: Array,
         rng: np.random.Generator,
     ) -> "TreeTest":
         import lightgbm
 
-        canonical, n_levels = canonical_form(rows, training.schema, columns)
+        canonical, n_levels = canonical_form(rows, training.schema, columns[is_read])
         X = np.ascontiguousarray(to_dense(canonical.transform(rows.X, keep_gaps=True)))
         sample, target = Block(X, rows.y, rows.weight / rows.weight.mean()), training.target
         folds = make_folds(target.strata(sample.y), rng, groups)[:_FOLDS]
@@ -149,11 +152,12 @@ class Residuals(NamedTuple):
     interaction: Array
 
     @classmethod
-    def of(cls, trees: TreeTest, rows: Block, scores: Scores, variates: Variates) -> "Residuals":
-        n_features, label, weight = len(scores.owner), variates.starts[-2], trees.sample.weight
-        Z = scores.transform(rows.X) @ variates.basis[:n_features, :label].astype(np.float32)
-        left = trees.residuals(trees.boosters[0], trees.sample) @ variates.basis[n_features:, label:]
-        spread = np.std(trees.target.expand(rows.y) @ variates.basis[n_features:, label:], axis=0)
+    def of(cls, trees: TreeTest, Z: Array, variates: Variates) -> "Residuals":
+        """`Z` has the columns' variates for the rows of the trees' sample."""
+        label, weight = variates.starts[-2], trees.sample.weight
+        to_label = variates.basis[-trees.target.n_predicted :, label:]
+        left = trees.residuals(trees.boosters[0], trees.sample) @ to_label
+        spread = np.std(trees.target.expand(trees.sample.y) @ to_label, axis=0)
         both = np.hstack([Z, left * reciprocal(spread)], dtype=np.float32)
         both -= np.average(both, axis=0, weights=weight)
         covariance = (both.T * weight.astype(np.float32)) @ both / len(both) + RIDGE * np.eye(both.shape[1])

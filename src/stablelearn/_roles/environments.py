@@ -32,7 +32,7 @@ def environment_codes(values: np.ndarray) -> np.ndarray:
 
 
 class Environments(NamedTuple):
-    """The nodes, with the environment as the last but one, and what it shows of each column.
+    """The variables, with the environment as the last but one, and what it shows of each column.
 
     `varies` is the chance that a column's link with the label differs between environments. `vanishes` marks
     the columns whose link is only between environments, and gone within each.

@@ -4,15 +4,20 @@ Counts and chi-squares enter as logarithms, and the search's probabilities as lo
 calls for `python -m simulation.fit_roles`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from stablelearn._core.arrays import reciprocal
 from stablelearn._core.types import Array
 from stablelearn._roles.contributions import TreeTest
 from stablelearn._roles.product_rule import STRAY_CORRELATION, Predictors
+from stablelearn._roles.scores import Moments
 from stablelearn._roles.search import Posterior, select_predictors
 from stablelearn._roles.variates import Variates
+from stablelearn._tables.design import GAP
 
 # The product rule is tested among this many columns at most.
 MAX_PREDICTORS = 48
@@ -26,7 +31,14 @@ OF_TABLE = "table_"
 Evidence = dict[str, Array | float]
 
 
-def _tested(variates: Variates, n_columns: int) -> tuple[Array, Array]:
+class ByClass(NamedTuple):
+    """How far two classes' ties differ, and the graphs under the ties of the purer one, if there is one."""
+
+    chi_square: float
+    posterior: Posterior | None
+
+
+def tested_columns(variates: Variates, n_columns: int) -> tuple[Array, Array]:
     """The label's Markov blanket, and the columns on which the product rule is tested."""
     blanket = select_predictors(variates, variates.ranked, BLANKET_PENALTY)
     columns = variates.ranked[variates.ranked < n_columns]
@@ -35,33 +47,40 @@ def _tested(variates: Variates, n_columns: int) -> tuple[Array, Array]:
 
 def copies_of_prediction(variates: Variates, n_columns: int) -> Array:
     """The columns that seem to sum up the others. Beside their own sum, its terms would look like effects."""
-    _, tested = _tested(variates, n_columns)
+    _, tested = tested_columns(variates, n_columns)
     return tested[Predictors.of(variates, tested).against_the_rest()[-1] > COPY]
 
 
 def gather_evidence(
-    variates: Variates, posterior: Posterior, trees: TreeTest, interaction: Array
+    variates: Variates, posterior: Posterior, trees: TreeTest, interaction: Array, classes: ByClass
 ) -> pd.DataFrame:
     """A row for each searched column. Exact copies of a column share its evidence, except the trees'."""
     n_columns, descendant = len(interaction), posterior.path[-1, :-1]
-    blanket, tested = _tested(variates, n_columns)
+    blanket, tested = tested_columns(variates, n_columns)
     of_rule = _of_product_rule(variates, tested)
     is_upstream = (descendant < 0.5) & (of_rule["copies_prediction"] <= COPY)
     evidence = _of_graphs(posterior) | _of_links(variates, blanket, is_upstream, descendant)
-    evidence |= of_rule | _of_density(variates)
+    evidence |= of_rule | _of_density(variates) | _of_classes(posterior, classes)
     frame = pd.DataFrame(evidence).iloc[variates.twin[:n_columns]].reset_index(drop=True)
     contribution, error = trees.singly
     return frame.assign(
-        # A lone cause passes the product rule too, so the rule counts for more where the graphs agree.
-        descendant_and_product_rule=expit(frame["graph_descendant"]) * frame["product_rule_holds"],
-        parent_and_chi_square=frame["graph_parent"] * frame["given_upstream_chi_square"],
-        parent_and_correlation=frame["graph_parent"] * frame["correlation"],
         tree_z=_signed_log(contribution / (error + 1e-4)),
         tree_contribution=np.sqrt((contribution - error).clip(0)),
         interaction=np.log(interaction.clip(1)),
         table_columns=np.log(n_columns),
         table_one_over_columns=1 / n_columns,
     )
+
+
+def of_recording(moments: Moments) -> Evidence:
+    """The share of columns that are categories, and how far gaps come together, as at pooled sites."""
+    scores, variance = moments.scores, np.diag(moments.covariance)
+    gaps = np.flatnonzero(scores.design.level == GAP)
+    ties = moments.covariance[np.ix_(gaps, gaps)] ** 2 * reciprocal(np.outer(variance[gaps], variance[gaps]))
+    return {
+        "table_discrete": 1 - len(scores.curves) / len(scores.columns),
+        "table_shared_gaps": np.sqrt(np.triu(ties, 1).sum() / len(scores.columns)),
+    }
 
 
 def _log_odds(probability: Array) -> Array:
@@ -86,6 +105,15 @@ def _of_graphs(posterior: Posterior) -> Evidence:
         "table_label_children": np.log1p(child.sum()),
         "table_edges_per_column": among.sum() / max(posterior.weighed.sum(), 1),
     }
+
+
+def _of_classes(pooled: Posterior, classes: ByClass) -> Evidence:
+    descendant, difference = _log_odds(pooled.path[-1, :-1]), np.log(max(classes.chi_square, 1))
+    gain = np.zeros_like(descendant)
+    if (purer := classes.posterior) is not None:
+        at = np.flatnonzero(purer.weighed[: len(gain)])
+        gain[at] = _log_odds(purer.path[-1, at]) - descendant[at]
+    return {"descendant_in_purer_class": gain, "table_class_difference": difference}
 
 
 def _of_links(variates: Variates, blanket: Array, is_upstream: Array, descendant: Array) -> Evidence:

@@ -1,11 +1,12 @@
 """From evidence to probabilities, by logistic regressions that were fitted on simulated worlds.
 
-One regression says how likely the table is to be *dense*, which is to say full of hidden factors. The
-`QUESTIONS` are then asked of each column, once as in a sparse table and once as in a dense one, and the two
-answers are averaged: a mixture of experts (Jacobs et al. 1991).
+One regression says how likely the table is to be *dense*, which is to say full of hidden factors. With that
+as further evidence, one more answers each of the `QUESTIONS` about each column. A regression's terms are the
+pieces of evidence, and a few products of two of them.
 """
 
 from functools import cache
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,15 +15,15 @@ from scipy.special import expit
 
 from stablelearn._core.types import Array
 
-# A row for each piece of evidence: its range in the simulated worlds, and its weight in each regression.
+# A row for each term, with its weight in each regression. A piece of evidence also has its `SPAN` there.
 COEFFICIENTS = {
     "classification": Path(__file__).with_name("coefficients.csv"),
     "regression": Path(__file__).with_name("coefficients_numeric.csv"),
 }
 # Does it follow from the label? If so, directly? If so, only because of how the rows were selected?
 # If it does not follow, is it a stand-in? If not, a direct cause?
-QUESTIONS = ("follows", "directly", "by_selection", "stands_in", "causes")
-REGIMES = ("sparse", "dense")
+QUESTIONS = ["follows", "directly", "by_selection", "stands_in", "causes"]
+SPAN, TIMES = ["least", "mean", "most"], " * "
 
 
 class Places(NamedTuple):
@@ -57,19 +58,23 @@ def shipped_coefficients(task: str = "classification") -> pd.DataFrame:
     return pd.read_csv(COEFFICIENTS[task], index_col=0)
 
 
-def weigh_evidence(evidence: pd.DataFrame, coefficients: pd.DataFrame) -> Places:
+def _answers(evidence: pd.DataFrame, coefficients: pd.DataFrame, questions: list[str]) -> Array:
+    """Each regression's probability for each column, of shape (n_questions, n_columns)."""
+    span = coefficients[SPAN].dropna()
+    least, mean, most = span.to_numpy().T
     # Past the range that was simulated, a straight line is no longer known to hold.
-    values = evidence.assign(intercept=1)[coefficients.index].to_numpy()
-    values = values.clip(coefficients["least"].to_numpy(), coefficients["most"].to_numpy())
+    values = evidence.assign(intercept=1)[span.index].to_numpy(float).clip(least, most) - mean
+    factors = dict(zip(span.index, values.T, strict=True))
+    terms = [prod(factors[name] for name in term.split(TIMES)) for term in coefficients.index]
+    return expit(coefficients[questions].to_numpy().T @ terms)
 
-    def probability(regression: str) -> Array:
-        return expit(values @ coefficients[regression].to_numpy())
 
-    def places(regime: str) -> list[Array]:
-        follows, directly, selected, stands_in, causes = (probability(f"{regime}_{q}") for q in QUESTIONS)
-        neither = (1 - follows) * (1 - stands_in)
-        effects = follows * directly * selected, follows * directly * (1 - selected), follows * (1 - directly)
-        return [neither * causes, *effects, (1 - follows) * stands_in, neither * (1 - causes)]
-
-    dense = probability("is_dense")
-    return Places(*((1 - dense) * a + dense * b for a, b in zip(*map(places, REGIMES), strict=True)))
+def weigh_evidence(evidence: pd.DataFrame, coefficients: pd.DataFrame) -> tuple[Places, float]:
+    """Each column's places, and the probability that the table is dense."""
+    dense = _answers(evidence[:1].assign(table_dense=0), coefficients, ["is_dense"]).item()
+    follows, directly, selected, stands_in, causes = _answers(
+        evidence.assign(table_dense=dense), coefficients, QUESTIONS
+    )
+    neither = (1 - follows) * (1 - stands_in)
+    effects = follows * directly * selected, follows * directly * (1 - selected), follows * (1 - directly)
+    return Places(neither * causes, *effects, (1 - follows) * stands_in, neither * (1 - causes)), dense

@@ -1,6 +1,6 @@
 """The one pass over the rows: turn columns into scores, and sum their covariance with the label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from stablelearn._core.arrays import class_indicators, reciprocal, to_dense
 from stablelearn._core.blocks import Block, Rows
+from stablelearn._core.types import Array
 from stablelearn._tables.design import GAP, VALUE, Design
 from stablelearn._tables.quantiles import anonymous_order_statistics
 from stablelearn._tables.schema import Schema
@@ -16,9 +17,11 @@ from stablelearn._tables.target import Target
 MAX_SEARCHED = 256
 # Each category gets at most MAX_INDICATORS, and fewer if all together would pass SHARED_INDICATORS.
 MAX_INDICATORS, SHARED_INDICATORS = 16, 768
-MAX_BENDS = 64
+MAX_SQUARED = 64
 KNOTS = 32
 KNOT_ROWS = 20_000
+# On fewer cells than this, NumPy interpolates in milliseconds, and compiling the kernel would not pay.
+COMPILED_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,13 @@ class Scores:
     """Features of the input columns `columns`, whose covariance shows how those depend on each other.
 
     A number gives its normal score, which ignores outliers and units, and a category gives its indicators.
-    The features listed in `bent` appear again, squared, to show links that rise and then fall.
+    The features listed in `squared` appear again, squared, to show links that rise and then fall.
     """
 
     columns: np.ndarray
     curves: dict[int, np.ndarray]
     design: Design
-    bent: np.ndarray
+    squared: np.ndarray
 
     @classmethod
     def fit(cls, sample: Block, schema: Schema, columns: np.ndarray) -> "Scores":
@@ -42,22 +45,22 @@ class Scores:
         n_levels = schema.n_levels[columns]
         indicators = np.clip(SHARED_INDICATORS // max((n_levels > 2).sum(), 1), 3, MAX_INDICATORS)
         design = Design.fit(sample._replace(X=_follow(curves, X)), n_levels, max_indicators=int(indicators))
-        bent = np.flatnonzero(np.isin(design.source, list(curves)) & (design.level == VALUE))
-        return cls(columns, curves, design, bent if len(bent) <= MAX_BENDS else bent[:0])
+        squared = np.flatnonzero(np.isin(design.source, list(curves)) & (design.level == VALUE))
+        return cls(columns, curves, design, squared if len(squared) <= MAX_SQUARED else squared[:0])
 
     @property
     def owner(self) -> np.ndarray:
         """Each feature's position in `columns`."""
-        return np.concatenate([self.design.source, self.design.source[self.bent]])
+        return np.concatenate([self.design.source, self.design.source[self.squared]])
 
     @property
     def is_drawn(self) -> np.ndarray:
         """Whether each feature is a value or a level, rather than a square or a mark of gaps."""
-        return np.r_[self.design.level != GAP, np.zeros(len(self.bent), dtype=bool)]
+        return np.r_[self.design.level != GAP, np.zeros(len(self.squared), dtype=bool)]
 
     def transform(self, encoded: Any) -> np.ndarray:
         Z = self.design.transform(_follow(self.curves, _dense(encoded, self.columns)))
-        return np.hstack([Z, Z[:, self.bent] ** 2 - 1]) if self.bent.size else Z
+        return np.hstack([Z, Z[:, self.squared] ** 2 - 1]) if self.squared.size else Z
 
 
 def _dense(encoded: Any, columns: np.ndarray) -> np.ndarray:
@@ -77,10 +80,13 @@ def _normal_curve(values: np.ndarray) -> np.ndarray | None:
 
 
 def _follow(curves: dict[int, np.ndarray], X: np.ndarray) -> np.ndarray:
-    from stablelearn._roles.curves import interpolate
-
     for j, (knots, scores) in curves.items():
-        interpolate(X[:, j], knots, scores)
+        if X.size < COMPILED_CELLS:
+            X[:, j] = np.interp(X[:, j], knots, scores)
+        else:
+            from stablelearn._roles.curves import interpolate
+
+            interpolate(X[:, j], knots, scores)
     return X
 
 
@@ -95,9 +101,16 @@ class Moments:
 
     @property
     def owner(self) -> np.ndarray:
-        """Each feature's node: its column's position among those searched, or the next one for the label."""
+        """Each feature's variable: its column's place among those searched, or the next for the label."""
         columns = self.scores.owner
         return np.r_[columns, np.full(len(self.mean) - len(columns), len(self.scores.columns))]
+
+    def without(self, columns: Array) -> "Moments":
+        """The moments if the searched columns of a mask were constant."""
+        design, is_kept = self.scores.design, ~np.r_[columns, False][self.owner]
+        blind = replace(design, inverse_scale=design.inverse_scale * ~columns[design.source])
+        covariance = self.covariance * np.outer(is_kept, is_kept)
+        return replace(self, scores=replace(self.scores, design=blind), covariance=covariance)
 
 
 def _products(block: Block, scores: Scores, target: Target) -> tuple:

@@ -1,8 +1,8 @@
 """How probable each column's place in the causal graph is.
 
-Each relevant column gets a window: itself, the label, and the nodes that best predict either. Within a window
-the sum over all causal orders is exact, so there is no local optimum, and a link that could point either way
-comes out near one half.
+Each relevant column gets a window: itself, the label, and the variables that best predict either. Within a
+window the sum over all causal orders is exact, so there is no local optimum, and a link that could point
+either way comes out near one half.
 """
 
 from dataclasses import dataclass
@@ -11,11 +11,12 @@ from functools import cache
 import numpy as np
 
 from stablelearn._core.progress import track
+from stablelearn._roles import graphs
 from stablelearn._roles.variates import Variates
 
 WINDOW, MAX_WINDOWS, DRAWS = 13, 32, 256
 MAX_PREDICTORS, MAX_BLANKET = 8, 40
-# How much a node's own predictors count towards joining a window, at one step and at two from its centre.
+# How much a variable's own predictors count towards joining a window, at one step and at two from its centre.
 PULL = (0.1, 0.01)
 FORBIDDEN = 1e6
 # The prior's price, in nats, of a parameter, of an edge, and of an edge into the label. BIC's higher price
@@ -25,9 +26,9 @@ PARAMETER_COST, EDGE_COST, CAUSE_COST = 1.2, 2.0, 1.0
 
 @dataclass(frozen=True)
 class Posterior:
-    """`edge[a, b]` and `path[a, b]` are the chances that node a causes b, directly and at all.
+    """`edge[a, b]` and `path[a, b]` are the chances that variable a causes b, directly and at all.
 
-    `weighed` marks the nodes that were in some window.
+    `weighed` marks the variables that were in some window.
     """
 
     edge: np.ndarray
@@ -37,8 +38,6 @@ class Posterior:
 
 def select_predictors(variates: Variates, candidates: np.ndarray, penalty: float) -> np.ndarray:
     """Forward selection of the label's predictors, at a `penalty` in nats for each parameter."""
-    from stablelearn._roles import graphs
-
     C, starts = variates.among(np.r_[variates.label, candidates])
     return candidates[graphs.predictors(C, starts, 0, variates.evidence, penalty, MAX_BLANKET)[1:] > 0]
 
@@ -48,11 +47,8 @@ def search(
 ) -> Posterior:
     """Weigh the graphs on `columns` and the label.
 
-    `earliness[a]` is the prior log odds that node a comes before the label. Nothing causes the node `root`.
+    `earliness[a]` is the prior log odds that variable a comes before the label. Nothing causes `root`.
     """
-    # Imported here so that the models that need no role search never wait for numba.
-    from stablelearn._roles import graphs
-
     order = np.r_[variates.label, columns]
     if root is not None:
         # The root takes the place of a column that copies it, and comes before the label.
@@ -63,8 +59,10 @@ def search(
     uniforms = rng.random((DRAWS, WINDOW)) * (1 - 1e-9)
 
     @cache
-    def gains(node: int) -> np.ndarray:
-        return graphs.predictors(C, starts, node, n, PARAMETER_COST, MAX_PREDICTORS if node else MAX_BLANKET)
+    def gains(variable: int) -> np.ndarray:
+        return graphs.predictors(
+            C, starts, variable, n, PARAMETER_COST, MAX_PREDICTORS if variable else MAX_BLANKET
+        )
 
     def window(centre: int) -> tuple[int, ...]:
         if len(order) <= WINDOW:
@@ -75,8 +73,8 @@ def search(
             pull[chosen] = -np.inf
             if pull.max() <= 0:
                 break
-            chosen.append(node := int(pull.argmax()))
-            pull += gains(node) * PULL[int(near[node] == 0)]
+            chosen.append(variable := int(pull.argmax()))
+            pull += gains(variable) * PULL[int(near[variable] == 0)]
         return tuple(sorted(chosen))
 
     @cache
@@ -86,10 +84,10 @@ def search(
         edge_cost += FORBIDDEN * (own == root)
         part, part_starts = variates.among(own)
         log_determinants = graphs.subset_log_determinants(part, part_starts)
-        score, parents = graphs.best_parents(log_determinants, part_starts, n, PARAMETER_COST, edge_cost)
-        for position in np.flatnonzero(earliness[own]):
-            score[0] += earliness[own[position]] * (np.arange(score.shape[1]) >> position & 1)
-        return graphs.edges_and_paths(graphs.draw_graphs(score, parents, uniforms))
+        score = graphs.best_scores(log_determinants, part_starts, n, PARAMETER_COST, edge_cost)
+        with_prior = score.copy()
+        with_prior[:, 0] += graphs.members(len(own)) @ earliness[own]
+        return graphs.edges_and_paths(graphs.best_parents(score, graphs.draw_orders(with_prior, uniforms)))
 
     size = variates.label + 1
     total, votes = np.zeros((2, size, size)), np.zeros((size, size))

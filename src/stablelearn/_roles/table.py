@@ -15,7 +15,9 @@ from stablelearn._tables.training import training_set
 ROLES = ("cause", "effect", "proxy", "irrelevant")
 # The probability at which a role is named. To call a column an effect is to advise against using it, so that
 # takes more.
-SURE_CAUSE, SURE_EFFECT = 0.6, 0.75
+SURE_CAUSE, SURE_EFFECT = 2 / 3, 3 / 4
+# Hidden factors can mimic an effect in more ways than any simulator has, so a dense table needs this.
+DENSE_SURE_EFFECT = 0.95
 # No finding about a table is surer than the assumptions behind it.
 MOST_SURE = 0.99
 
@@ -113,18 +115,20 @@ def _probabilities(found: Findings) -> Array:
 def _verdict(
     found: Findings, j: int, cause: float, effect: float, proxy: float, irrelevant: float
 ) -> tuple[str, str]:
-    places = found.places
+    places, sure_effect = found.places, DENSE_SURE_EFFECT if found.is_dense else SURE_EFFECT
     if found.stable[j]:
         return "cause", "You named it as stable."
+    if found.leaks[j]:
+        return "effect", "It gives the label away, so it was probably recorded after it."
     if found.unstable[j]:
         return "effect", "You named it as unstable."
     if found.moments.n < MIN_ROWS:
         return "undecided", "There are too few rows to tell."
     if cause >= SURE_CAUSE:
         return "cause", "It seems to come before the label, and no other such column accounts for its link."
-    if effect >= SURE_EFFECT and places.indirect_effect[j] < effect / 2:
+    if effect >= sure_effect and places.indirect_effect[j] < effect / 2:
         return "effect", "It seems to follow from the label, or from how the rows were selected."
-    if effect >= SURE_EFFECT:
+    if effect >= sure_effect:
         return "effect", "It seems to follow from another effect of the label."
     if found.dismissed[j] and irrelevant > max(proxy, effect):
         return "irrelevant", "No link with the label was found, alone or with other columns."

@@ -1,4 +1,4 @@
-"""Reduce the covariance of all scores to a few directions per column: the nodes of the graph."""
+"""Reduce the covariance of all scores to a few directions per column: the variables of the graph."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,17 +14,17 @@ RIDGE = 1e-3
 MAX_EVIDENCE = 5000
 MAX_TEST_ROWS = 20_000
 MAX_BACKGROUND = 1e-3
-NEAR_NODES, FAR_NODES = 24, 64
+NEAR_VARIABLES, FAR_VARIABLES = 24, 64
 # Chi-squares between these two are faint: neither a clear link nor a clear lack of one.
 FAINT, CLEAR = 3, 25
 
 
 @dataclass(frozen=True)
 class Variates:
-    """Correlations among uncorrelated directions of each node, over `n` rows. The last node is the label.
+    """Correlations among uncorrelated directions of each variable, over `n` rows. The label is last.
 
-    `basis` maps features to directions. `shared[a, b]` sums two nodes' squared canonical correlations, and
-    `linked[a, b]` says that it is more than chance. `twin[a]` is the first node that copies a, or a itself.
+    `basis` maps features to directions. `shared[a, b]` sums two variables' squared canonical correlations,
+    and `linked[a, b]` says that it is more than chance. `twin[a]` is the first copy of a, or a itself.
     """
 
     basis: np.ndarray
@@ -78,19 +78,19 @@ class Variates:
         distinct = np.flatnonzero(self.twin[:-1] == np.arange(self.label))
         return distinct[np.argsort(-self.relevance[distinct], kind="stable")]
 
-    def directions(self, nodes: np.ndarray) -> np.ndarray:
-        return np.array([k for a in nodes for k in range(self.starts[a], self.starts[a + 1])], dtype=int)
+    def directions(self, variables: np.ndarray) -> np.ndarray:
+        return np.array([k for a in variables for k in range(self.starts[a], self.starts[a + 1])], dtype=int)
 
-    def among(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The correlation matrix and block starts of some nodes."""
-        at = self.directions(nodes)
-        return self.correlation[np.ix_(at, at)], _starts(np.diff(self.starts)[nodes])
+    def among(self, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The correlation matrix and block starts of some variables."""
+        at = self.directions(variables)
+        return self.correlation[np.ix_(at, at)], _starts(np.diff(self.starts)[variables])
 
     def aligned(self, columns: np.ndarray) -> np.ndarray:
         """A matrix from all directions to one per column: the one that best predicts the label."""
         result = np.zeros((len(self.correlation), len(columns)))
-        for position, node in enumerate(columns):
-            own = slice(self.starts[node], self.starts[node + 1])
+        for position, variable in enumerate(columns):
+            own = slice(self.starts[variable], self.starts[variable + 1])
             links = self.correlation[own, self.starts[-2] :]
             result[own, position] = np.linalg.svd(links)[0][:, 0] if len(links) > 1 else 1
         return result
@@ -134,7 +134,7 @@ class Variates:
     def faint_share(self) -> float:
         """The share of faint links among the pairs with no clear one. Chance alone makes it 5%."""
         shares = []
-        for size in (NEAR_NODES, FAR_NODES):
+        for size in (NEAR_VARIABLES, FAR_VARIABLES):
             unclear = (pairs := self._faintest(size))[pairs < CLEAR]
             # A few pairs are no sign of anything.
             shares.append((unclear > FAINT).sum() / (len(unclear) + 8))
@@ -144,7 +144,7 @@ class Variates:
     def evidence(self) -> float:
         """How many rows the graph search may count on, given the faint dependence that it cannot explain."""
         chance = chdtri(1, 0.5)
-        typical = np.median(np.r_[self._faintest(NEAR_NODES), [chance] * 4]) / chance
+        typical = np.median(np.r_[self._faintest(NEAR_VARIABLES), [chance] * 4]) / chance
         background = max(typical - 1, 0) / min(self.n, 2 * MAX_EVIDENCE)
         return 1 / (1 / self.n + 1 / MAX_EVIDENCE + min(background, MAX_BACKGROUND))
 
@@ -154,10 +154,10 @@ def _starts(widths: np.ndarray) -> np.ndarray:
 
 
 def _whiten(covariance: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix from features to directions that are uncorrelated within each node, and each node's width."""
+    """A matrix from features to directions that are uncorrelated within each variable, and the widths."""
     bases = []
-    for node in range(owner.max() + 1):
-        own = np.flatnonzero(owner == node)
+    for variable in range(owner.max() + 1):
+        own = np.flatnonzero(owner == variable)
         variances, axes = np.linalg.eigh(covariance[np.ix_(own, own)])
         kept = variances > 1e-6 * min(variances[-1], 1) + 1e-12
         basis = np.zeros((len(owner), max(kept.sum(), 1)))
@@ -171,16 +171,16 @@ def _whiten(covariance: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, np.n
 def _dependent_directions(
     correlation: np.ndarray, starts: np.ndarray, linked: np.ndarray, n: float
 ) -> list[np.ndarray]:
-    """Per node, the directions that depend on other nodes. The rest would only add parameters."""
+    """Per variable, the directions that depend on other variables. The rest would only add parameters."""
     widths = np.diff(starts)
     emphasis = np.repeat(np.r_[np.ones(len(widths) - 1), 3], widths)
     bases = []
-    for node, width in enumerate(widths):
-        others = np.repeat(linked[node], widths)
+    for variable, width in enumerate(widths):
+        others = np.repeat(linked[variable], widths)
         if width == 1 or not others.any():
             bases.append(np.eye(width, 1))
             continue
-        links = correlation[starts[node] : starts[node + 1], others]
+        links = correlation[starts[variable] : starts[variable + 1], others]
         axes = np.linalg.svd(links * emphasis[others], full_matrices=False)[0]
         kept = n * ((axes.T @ links) ** 2).sum(axis=1) > chdtri(others.sum() + width, 1e-3)
         kept[0] = True

@@ -1,14 +1,17 @@
 """Notice a column that gives the label away."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 
 from stablelearn._core.arrays import to_dense
+from stablelearn._core.blocks import Rows
 from stablelearn._core.exceptions import LeakageWarning
 from stablelearn._core.types import Array, Matrix
 from stablelearn._tables.columns import FEW_LEVELS
 from stablelearn._tables.schema import Schema
+from stablelearn._tables.target import Target
 
 LEAKAGE_ROWS = 2_000
 # The chance that a table whose columns say nothing of the label gets a warning.
@@ -19,8 +22,25 @@ _SCREENING_ROWS = 64
 _COPY, _LEAST_VALUES = 0.9999, 10
 
 
-def warn_of_leakage(X: Matrix, strata: Array, schema: Schema) -> None:
-    """Warn of each column with a few values, such as an order's final status, that each have one stratum."""
+def find_leaks(rows: Rows, target: Target, schema: Schema) -> dict[int, str]:
+    """By position, whether each such column "equals", "determines" or "copies" the label."""
+    X, y, _ = rows.sample(LEAKAGE_ROWS)
+    leaks = dict(_determining(X, target.strata(y), schema))
+    return (
+        leaks | dict.fromkeys(_copies(X, y, schema), "copies")
+        if len(np.unique(y)) > target.n_strata
+        else leaks
+    )
+
+
+def warn_of_leakage(rows: Rows, target: Target, schema: Schema) -> None:
+    for j, verb in find_leaks(rows, target, schema).items():
+        message = f"Column {schema.names[j]!r} {verb} the label, which looks like leakage. Drop it."
+        warnings.warn(message, LeakageWarning, stacklevel=5)
+
+
+def _determining(X: Matrix, strata: Array, schema: Schema) -> Iterator[tuple[int, str]]:
+    """Each column with a few values, such as an order's final status, that each have one stratum."""
     _, first, strata, sizes = np.unique(strata, return_index=True, return_inverse=True, return_counts=True)
     if len(first) < 2:
         return
@@ -34,21 +54,17 @@ def warn_of_leakage(X: Matrix, strata: Array, schema: Schema) -> None:
         counts = np.unique(values, return_counts=True)[1]
         by_chance = ((sizes / sizes.sum()) ** counts[:, None]).sum(axis=1).prod()
         if by_chance * schema.used.sum() < FALSE_ALARM:
-            verb = "equals" if len(counts) == len(first) else "determines"
-            message = f"Column {schema.names[j]!r} {verb} the label, which looks like leakage. Drop it."
-            warnings.warn(message, LeakageWarning, stacklevel=5)
+            yield int(j), "equals" if len(counts) == len(first) else "determines"
 
 
-def warn_of_copies(X: Matrix, y: Array, schema: Schema) -> None:
-    """Warn of each column that is a quantity `y` over again, in any units."""
+def _copies(X: Matrix, y: Array, schema: Schema) -> list[int]:
+    """The columns that are a quantity `y` over again, in any units."""
     cells, labels = to_dense(X[:_SCREENING_ROWS]).astype(float), y[:_SCREENING_ROWS]
     if len(np.unique(labels)) < _LEAST_VALUES:
-        return
+        return []
     cells, labels = cells - cells.mean(axis=0), labels - labels.mean()
     is_copy = (labels @ cells) ** 2 > _COPY * (labels @ labels) * (cells**2).sum(axis=0)
-    for j in np.flatnonzero(is_copy & schema.used):
-        message = f"Column {schema.names[j]!r} copies the label, which looks like leakage. Drop it."
-        warnings.warn(message, LeakageWarning, stacklevel=5)
+    return np.flatnonzero(is_copy & schema.used).tolist()
 
 
 def _determine(cells: Array, strata: Array, most_values: int) -> Array:

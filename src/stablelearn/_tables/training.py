@@ -14,7 +14,7 @@ from stablelearn._core.types import Array, Table, Vector
 from stablelearn._tables.groups import DESIGN_ROWS, design_effect, group_codes
 from stablelearn._tables.inference import learn_schema
 from stablelearn._tables.inputs import as_table, check_weights, encode
-from stablelearn._tables.leakage import LEAKAGE_ROWS, warn_of_copies, warn_of_leakage
+from stablelearn._tables.leakage import warn_of_leakage
 from stablelearn._tables.outliers import tame
 from stablelearn._tables.repeats import copy_groups, merge_copies
 from stablelearn._tables.schema import Schema
@@ -118,10 +118,7 @@ def training_set(
     if found.groups is not None:
         found = found._replace(groups=group_codes(found.groups))
     if schema is None and target is not ONE_CLASS:
-        sample = found.rows.sample(LEAKAGE_ROWS)
-        warn_of_leakage(sample.X, found.target.strata(sample.y), found.schema)
-        if len(np.unique(sample.y)) > found.target.n_strata:
-            warn_of_copies(sample.X, sample.y, found.schema)
+        warn_of_leakage(found.rows, found.target, found.schema)
     return found
 
 

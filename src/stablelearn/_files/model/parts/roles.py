@@ -21,7 +21,7 @@ SCORES = Part(
         "columns": Field("columns", integers("columns")),
         "knots": Field("curves", mapping(WHOLE, floats(2, "knots"))),
         "design": Field("design", one_of(DESIGN)),
-        "squared": Field("bent", integers("squares")),
+        "squared": Field("squared", integers("squares")),
     },
 )
 MOMENTS = Part(
