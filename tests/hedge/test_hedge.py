@@ -55,7 +55,7 @@ def test_the_default_keeps_most_of_what_strong_effects_give(model):
 
 def test_a_dismissed_column_has_no_importance(model):
     assert model.roles_.loc["n", "role"] == "irrelevant"
-    assert model.importances_["n"] == 0
+    assert model.set_params(robustness=0.5).importances_["n"] == 0
     assert model.importances_.drop("n").min() > 0.01
 
 

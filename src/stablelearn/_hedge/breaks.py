@@ -15,8 +15,13 @@ from stablelearn._roles.findings import MIN_ROWS, Findings
 EFFECT_BREAKS, ARTEFACT_BREAKS = 0.15, 0.3
 # Below the first probability a column is no suspect, so that plain causes need no further learner.
 SUSPECT, LIKELY = 0.1, 0.5
-# The trusted learner starts to resample a column at the first case against it, and drops it at the second.
-DOUBTED, DROPPED = 0.4, 0.55
+# The expected loss is least if the trusted learner sees a column resampled as often as the case against it
+# says. But below the first case a column is left whole, and above the second it is not read at all.
+DOUBTED, DROPPED = 0.15, 0.75
+# Without a bound on its loss, a resampled row flattens a trend, so there a close call is all but settled.
+CLOSE_CALL = 0.4, 0.55
+# If no column is likelier safe than not, the trusted learner still reads each one in this share of the rows.
+KEPT_WITHOUT_FALLBACK = 0.5
 
 
 class Breaks(NamedTuple):
@@ -42,16 +47,23 @@ class Breaks(NamedTuple):
         # taken to be worth a quarter of a cause, since it may measure a hidden one.
         case_against = inferred / (inferred + places.cause + places.other / 4)
         # If everything follows from the label, as in an image, distrusting some only favours the others.
-        has_fallback = (found.variates.linked[-1, :-1] & (np.maximum(case_against, known) < DOUBTED)).any()
+        has_fallback = (
+            found.variates.linked[-1, :-1] & (np.maximum(case_against, known) < CLOSE_CALL[0])
+        ).any()
         acted_on = np.maximum(inferred * has_fallback, known)
-        artefact = np.minimum(places.selection_effect + places.stand_in + found.vanishes, acted_on)
+        # A stand-in counts as an artefact where the loss has no bound, since a reversed one then costs most.
+        artefact = places.selection_effect + found.vanishes + places.stand_in * loss.is_unbounded
+        artefact = np.minimum(artefact, acted_on)
         hedged = (EFFECT_BREAKS * (acted_on - artefact) + ARTEFACT_BREAKS * artefact) * (acted_on > SUSPECT)
-        # Without a bound on its loss, a resampled row flattens a trend. Only a likely break is worth that.
+        # For an unbounded loss, only a likely break is worth flattening a trend.
         hedged *= (acted_on >= LIKELY) | (not loss.is_unbounded)
-        trusted = np.interp(np.maximum(case_against * has_fallback, known), (DOUBTED, DROPPED), (0, 1))
-        if places.stand_in.max() > SUSPECT:
-            # Stand-ins are redundant, so it costs little to doubt the table's other suspects along with them.
-            trusted = np.maximum(trusted, (2 * acted_on * (acted_on > SUSPECT)).clip(max=1))
+        ends = CLOSE_CALL if loss.is_unbounded else (DOUBTED, DROPPED)
+        # Where some columns are known to break, the other suspects are what there is to fall back on.
+        is_left_whole = loss.is_unbounded or known.max() > LIKELY
+        most = 1 if has_fallback else 0 if is_left_whole else 1 - KEPT_WITHOUT_FALLBACK
+        trusted = np.maximum(
+            np.interp(case_against, ends, (0, 1)).clip(max=most), np.interp(known, CLOSE_CALL, (0, 1))
+        )
 
         breaks = cls(*np.zeros((4, len(used))))
         for whole, searched in zip(
