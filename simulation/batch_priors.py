@@ -56,9 +56,18 @@ START = {
     "class_mix": (0.2, NEW_RATE),
     "own_rate": (0.1, NEW_RATE),
     "push": (0.03, NEW_LINK),
+    "selection": (0.01, NEW_LINK),
+    "unexplained_share": (0.3, NEW_LINK),
     "relearning_rows": (3000.0, NEW_LINK),
 }
-NOT_CHANCES = ("own_move_growth", "foreign_values", "relative_drift", "absolute_drift", "relearning_rows")
+NOT_CHANCES = (
+    "unexplained_share",
+    "own_move_growth",
+    "foreign_values",
+    "relative_drift",
+    "absolute_drift",
+    "relearning_rows",
+)
 
 
 class Case(NamedTuple):

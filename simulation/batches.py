@@ -9,6 +9,7 @@ import pandas as pd
 from simulation.batch_faults import FAULTS
 from simulation.kinds import draw_world
 from simulation.worlds import Change, Table, World
+from stablelearn.shifts import select_on_label
 
 # The roles' step is fitted on lower seeds.
 FIRST_SEED = 100_000
@@ -48,6 +49,9 @@ def draw_batches(world: World, influential: list[str], rng: np.random.Generator)
     yield Batch(NEW_RATE, "own rate", *world.draw(size(), rng, Change(label_push=rng.normal(0, 0.6)))[:2], [])
     for kind, (change, struck) in _link_changes(world, rng).items():
         yield Batch(NEW_LINK, kind, *world.draw(size(), rng, change)[:2], struck)
+    X, y, _ = world.draw(3 * size(), rng)
+    column, rate = str(rng.choice(influential)), rng.choice([0.15, 0.3, 0.85])
+    yield Batch(NEW_LINK, "rows selected", *select_on_label(X, y, column, rate, random_state=rng), [column])
     for kind in rng.choice(list(FAULTS), 5, replace=False):
         X, y = moved[rng.integers(len(moved))][2:4] if rng.random() < 0.5 else world.draw(size(), rng)[:2]
         if fault := FAULTS[kind](X, rng.permutation(influential).tolist(), rng):

@@ -90,7 +90,7 @@ def select_on_label(
     chance = np.ones(len(codes))
     for position in find_columns(column_names(X), columns).tolist():
         agrees = _column_half(X, position) == upper_half(codes)
-        chance *= agreement_weights(agrees, codes, rate) if exact else _chances(agrees, rate)
+        chance *= _agreement_weights(agrees, codes, rate) if exact else _chances(agrees, rate)
     return _select(X, y, chance, random_state)
 
 
@@ -254,7 +254,7 @@ class HoldOutEnvironments(BaseCrossValidator):
         return fold[codes]
 
 
-def agreement_weights(agrees: np.ndarray, strata: np.ndarray, rate: float) -> np.ndarray:
+def _agreement_weights(agrees: np.ndarray, strata: np.ndarray, rate: float) -> np.ndarray:
     """Row weights under which a share `rate` of each stratum agrees, and each stratum keeps its size.
 
     A stratum whose rows all agree, or all disagree, cannot be moved and is left alone.

@@ -158,7 +158,9 @@ def test_a_new_mix_of_three_classes_is_estimated_and_followed(make):
     model, shares = make().fit(*three_classes(4000, 0, [1 / 3] * 3)), np.array([0.7, 0.2, 0.1])
     X, y = three_classes(3000, 1, shares)
     report, before = model.check(X), model.score(X, y)
-    assert not report["matters"].any() and report.attrs["summary"].startswith("The class mix has moved")
+    assert not report["matters"].any() and report.attrs["summary"].startswith(
+        "The class mix seems to have moved"
+    )
     np.testing.assert_allclose(model.adapt(X).adaptation_.rate, shares, atol=0.06)
     assert model.score(X, y) > before + 0.02
 

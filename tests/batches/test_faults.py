@@ -218,3 +218,12 @@ def test_a_step_is_found_despite_rounding_errors_and_an_odd_value():
     values = np.random.default_rng(0).integers(500, size=2000) * 0.05 + 1000
     assert Marginal.of(np.sort(np.r_[values, 1012.3456])).step == 0.05
     assert Marginal.of(np.sort(np.random.default_rng(0).normal(size=2000))).step == 0
+
+
+def test_a_repair_that_later_rows_no_longer_need_is_pointed_out(stable, recwarn):
+    X, _ = patients(500, 1)
+    adapted = copy.deepcopy(stable).adapt(faulty := X.assign(waist=X.waist * 10))
+    adapted.predict(faulty)
+    assert not recwarn
+    with pytest.warns(StableLearnWarning, match="'waist' looks as in training"):
+        adapted.predict(X)

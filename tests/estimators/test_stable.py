@@ -104,6 +104,12 @@ def test_environments_or_a_batch_expose_a_background():
     assert 1 - StableClassifier().fit(X, y).adapt(X_new).score(X_new, y_new) < plain / 2
 
 
+def test_columns_that_vouch_for_each_other_share_the_cost_of_their_break():
+    (X, y, _), (X_new, _, _) = backgrounds(2000, 0.85, 0), backgrounds(2000, 0.15, 1)
+    report = StableClassifier().fit(X, y).check(X_new)
+    assert set(report.index[report["matters"]]) == set(range(10, 20))
+
+
 def test_naming_every_column_unstable_leaves_the_class_shares():
     X, y, _ = datasets.make_five_features(500, random_state=0)
     model = StableClassifier(robustness=1, unstable=list(X)).fit(X, y)

@@ -65,8 +65,7 @@ def adaptation(found: Explanation) -> Adaptation:
     if hedging := model.hedging:
         robustness = _robustness(found)
         unread = hedging.untrusted[columns] & (robustness == 1)
-        # What the user distrusts stays out, however well its link could be learned.
-        learnable &= ~(hedging.unstable[columns] | (unread & (hedging.robustness == 1)))
+    learnable &= ~model.distrusted[columns]
     loss, n_predicted = model.target.loss, model.target.n_predicted
     learnable &= n_predicted <= MAX_CLASSES and n_predicted == len(model.reference.base_rate)
     learnable[np.argsort(-model.reference.relevance * learnable, kind="stable")[MAX_RELEARNED:]] = False
@@ -76,12 +75,15 @@ def adaptation(found: Explanation) -> Adaptation:
 
     rows = model.tamed(found.restored)
     correction, strengths = None, np.zeros(len(model.schema.names))
-    if dropped.any() or found.means.rate is not None:
-        old = Regressions(model.reference, dropped | (unread & dropped.any()), learnable, found.usable)
+    if dropped.any() or found.means.rate is not None or found.selection:
+        read = learnable | (np.arange(len(columns)) == (found.selection.position if found.selection else -1))
+        old = Regressions(model.reference, dropped | (unread & dropped.any()), read, found.usable)
         correction = old.filling(dropped & ~unread, loss, n_predicted)
         Z = correction.features(rows)
         if correction.filled.size:
             correction = old.calibrated(correction, predict, rows, Z)
+        if found.selection:
+            correction = correction.plus(found.selection.margins, Z, columns[found.selection.position])
         if learnable.any() or found.means.rate is not None or loss.is_unbounded:
             margins = correction.margins(predict, rows, Z)
             # A linear model bounds the error. A better one shows by how much more its predictions vary.
@@ -122,7 +124,7 @@ def _robustness(found: Explanation) -> float:
     is_lost = untrusted @ ~dropped < NEGLIGIBLE * untrusted.sum()
     if hedging.robustness == 1 or (is_lost and reference.relevance[is_left].max(initial=0) < LEAST_RELEVANCE):
         return 1.0
-    is_explained = found.relinked.any() or found.means.rate is not None
+    is_explained = found.means.rate is not None
     return hedging.robustness if hedging.unstable.any() or (found.is_unverified and not is_explained) else 0.0
 
 
@@ -130,6 +132,8 @@ def remedy(finding: Finding, is_relearned: bool = False) -> str | None:
     """What `adapt` does about a finding, to end its sentence with."""
     if finding.status in (status.LINK_LOST, status.LINK_REVERSED, status.DISPLACED):
         return "its link is learned anew" if is_relearned else "it is left out"
+    if finding.status == status.SELECTED:
+        return "predictions allow for that"
     if finding.is_dropped:
         return "it is left out"
     if not (finding.repair and finding.is_sure):

@@ -1,17 +1,26 @@
 """An adapted model as a learner: its predictions, and each column's contribution to them."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stablelearn._batches.correction import Correction
+from stablelearn._batches.evidence import MIN_RECORDING_ROWS
+from stablelearn._batches.findings import Repair
 from stablelearn._batches.reference import Reference
 from stablelearn._core.arrays import beside, sum_columns, to_dense, to_host
+from stablelearn._core.exceptions import StableLearnWarning
+from stablelearn._core.output import listing
 from stablelearn._core.types import Array, Matrix
 from stablelearn._learners import Learner
+from stablelearn._tables.schema import Schema
 
 # Keeps a filled column's slope finite where its score is near zero.
 _LEAST_SQUARE = 0.05
+# Nine in ten training rows have a normal score under this. A median is taken from the second number of rows.
+USUAL_SCORE, STALE_ROWS = 1.64, 1000
 
 
 def typical_row(reference: Reference, width: int) -> Array:
@@ -20,6 +29,26 @@ def typical_row(reference: Reference, width: int) -> Array:
     for position, (knots, scores) in reference.scores.curves.items():
         row[reference.columns[position]] = np.interp(0, scores, knots)
     return row
+
+
+def warn_of_stale_repairs(
+    encoded: Matrix, repairs: Sequence[Repair], reference: Reference, schema: Schema
+) -> None:
+    """Warn where a repair would take rows that look like training's to where few training rows were."""
+    if encoded.shape[0] < MIN_RECORDING_ROWS:
+        return
+    curves = {reference.columns[j]: curve for j, curve in reference.scores.curves.items()}
+    for repair in repairs:
+        if repair.column in curves and repair.source == repair.column and not repair.codes:
+            values = np.ravel(to_dense(encoded[:STALE_ROWS, [repair.column]]))
+            median = np.median(values[~np.isnan(values)]) if not np.isnan(values).all() else np.nan
+            raw, undone = np.abs(np.interp([median, repair.undo(np.array(median))], *curves[repair.column]))
+            if raw < USUAL_SCORE < undone:
+                name = listing([schema.names[repair.column]])
+                message = (
+                    f"{name} looks as in training, but an earlier batch's repair is made. Call adapt again."
+                )
+                warnings.warn(message, StableLearnWarning, stacklevel=5)
 
 
 def blind_to(update: Correction, columns: Array) -> Correction:

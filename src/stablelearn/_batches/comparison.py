@@ -1,22 +1,18 @@
 """A batch's means and correlations, beside those of the training rows."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.special import chdtri
 
-from stablelearn._batches.evidence import FALSE_ALARM, LEAST_ERROR
+from stablelearn._batches.evidence import FALSE_ALARM, LEAST_ERROR, MIN_COUNT
 from stablelearn._batches.reference import Reference
-from stablelearn._core.arrays import reciprocal
 from stablelearn._core.types import Array
-from stablelearn._tables.design import GAP, VALUE
 
 # Keeps a feature that others nearly determine from turning a slight change into a large one.
 RIDGE = 0.02
-# A level or a flag with fewer expected rows than this is too far from Gaussian to be compared.
-MIN_COUNT = 10
 # A column whose share of gaps changed by this much is left out, or its links would seem to change.
 MORE_GAPS = 0.2
+# A named limit on time, which grows with the cube of the columns whose relations are tested.
+MAX_WATCHED = 48
 
 
 class Comparison:
@@ -35,7 +31,9 @@ class Comparison:
         self.noise = 1 / len(X) + 1 / moments.n + LEAST_ERROR**2
         self.gaps = np.isnan(X).mean(axis=0)
         compared = compared & (np.abs(self.gaps - reference.gaps) < MORE_GAPS) & (self.gaps < 1)
-        at = np.flatnonzero(_is_frequent(reference, min(len(X), moments.n)) & compared[scores.owner])
+        at = np.flatnonzero(
+            (reference.variety * min(len(X), moments.n) >= MIN_COUNT) & compared[scores.owner]
+        )
         self.features, self.owner, self.linear = at, scores.owner[at], scores.is_drawn[at]
         scale, size = np.sqrt(np.diag(moments.covariance)[at]), len(scores.owner)
         self.before = moments.covariance[np.ix_(at, at)] / np.outer(scale, scale)
@@ -54,10 +52,17 @@ class Comparison:
         """A shift that is plain to see: a tenth of a deviation, and three errors more."""
         return float(0.1 + 3 * np.sqrt(self.noise))
 
-    @cached_property
-    def after(self) -> Array:
-        """The features' covariance in the batch."""
-        return (self.Z.T @ self.Z).astype(float) / self.n_rows - np.outer(self.shift, self.shift)
+    def after(self, at: Array) -> Array:
+        """Some features' covariance in the batch."""
+        Z = self.Z[:, at]
+        return (Z.T @ Z).astype(float) / self.n_rows - np.outer(self.shift[at], self.shift[at])
+
+    def watched(self, usable: Array) -> Array:
+        """The `usable` columns to test relations on: those most tied to the label, or to one that is."""
+        at = self.of_columns(usable)
+        relevance = self.reference.relevance.clip(1e-9, 1)[self.owner[at]]
+        ties = self.by_column((self.before[at][:, at] ** 2 * relevance).max(axis=1, initial=0), at)
+        return np.isin(np.arange(len(ties)), np.argsort(-ties, kind="stable")[:MAX_WATCHED]) & (ties > 0)
 
     def of_columns(self, columns: Array) -> Array:
         """The linear features of the columns that a mask marks."""
@@ -85,33 +90,20 @@ class Comparison:
         return self.by_column(np.abs(self.shift) / limit, at) > 1
 
     def divergences(self) -> Array:
-        """Each column's Gaussian divergence from training given the others, less what chance gives."""
-        at = np.flatnonzero(self.linear)
-        owner, shift = self.owner[at], self.shift[at]
-        after = self.after[np.ix_(at, at)] + self.ridge(len(at)) * np.eye(len(at))
-        precision, own = np.linalg.inv(self.ridged(at)), owner[:, None] == owner
-        # Whitened column by column, training's residuals have unit variance, and only diagonals are left.
-        root = np.linalg.cholesky(precision * own)
-        residual = np.linalg.solve(root, precision)
-        squares = ((residual @ after) * residual).sum(axis=1) + (residual @ shift) ** 2
-        logs = 2 * np.log(np.diag(np.linalg.cholesky(np.linalg.inv(after) * own)) / np.diag(root))
-        excess = squares - 1 + logs - self.noise * (len(at) + 1)
-        return np.bincount(owner, excess, self.X.shape[1]).clip(0) / 2
+        """The Gaussian divergence from training of what the other watched columns leave of each column.
 
-
-def _is_frequent(reference: Reference, n_rows: float) -> Array:
-    """Whether each feature departs from its commonest value in enough of `n_rows` rows."""
-    scores = reference.scores
-    design, owner = scores.design, scores.owner
-    level = np.r_[design.level, np.full(len(scores.bent), VALUE)]
-    variance = np.diag(reference.moments.covariance)[: len(owner)]
-    varying = 1 - reference.gaps
-    for a in np.flatnonzero(design.level == VALUE):
-        j = owner[a]
-        if j not in scores.curves:
-            varying[j] *= reciprocal(design.inverse_scale[a] * np.ptp(reference.ends[j])) ** 2
-        elif j in reference.marginals:
-            varying[j] *= 1 - reference.marginals[j].shares[:1].sum()
-    share = np.where(level >= 0, variance, varying[owner])
-    # A category's commonest level is implied by the others.
-    return (level != GAP) & (level != 0) & (variance > 1e-9) & (share * n_rows >= MIN_COUNT)
+        What chance gives is taken off.
+        """
+        given = self.of_columns(self.watched(np.ones(self.X.shape[1], dtype=bool)))
+        at, precision = np.flatnonzero(self.linear), np.linalg.inv(self.ridged(given))
+        cross, own = self.before[given][:, at], self.owner[given, None] == self.owner[at]
+        # A column's block of the precision matrix takes it out of its own regression.
+        coef = precision @ cross
+        coef -= precision @ np.linalg.solve(
+            precision * (self.owner[given, None] == self.owner[given]), coef * own
+        )
+        left, ridge = self.Z[:, at] - self.Z[:, given] @ coef.astype(np.float32), self.ridge(len(given))
+        usual = 1 + ridge - (coef * (2 * cross - self.before[np.ix_(given, given)] @ coef)).sum(axis=0)
+        mean, ratio = left.mean(axis=0), (left.var(axis=0) + ridge) / usual
+        excess = ratio - 1 - np.log(ratio) + mean**2 / usual - 2 * self.noise
+        return np.bincount(self.owner[at], excess, self.X.shape[1]).clip(0) / 2

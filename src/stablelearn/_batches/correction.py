@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stablelearn._batches.redraw import Redraw
+from stablelearn._batches.redraw import CHANCE_CHI_SQUARE, QUICK_FEATURES, Redraw
 from stablelearn._batches.reference import Reference
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.blocks import sample_positions
@@ -86,6 +86,13 @@ class Correction:
             margins += (Z @ self.residual_coef + self.residual_base) * is_present @ self.new_coef
         return margins
 
+    def plus(self, margins: Array, Z: Array, column: int) -> "Correction":
+        """With some rows' `margins` added, as far as they are linear in one input column."""
+        is_own = self.scores.columns[self.scores.owner] == column
+        fit, coef = np.linalg.lstsq(np.c_[np.ones(len(Z)), Z[:, is_own]], margins, 1e-4)[0], self.coef.copy()
+        coef[is_own] += fit[1:]
+        return replace(self, coef=coef, intercept=self.intercept + fit[0])
+
     def predict(self, predict: Predict, encoded: Matrix) -> Array:
         return self.loss.predictions_of(self.margins(predict, encoded, self.features(encoded)))
 
@@ -107,8 +114,7 @@ class Regressions:
         np.maximum.at(ties, owner, shared * scores.is_drawn)
         ties = (ties + reference.relevance) * (usable & ~dropped) * dropped.any()
         witnesses = np.argsort(-ties, kind="stable")[:MAX_WITNESSES]
-        # A weaker tie than this is within chance.
-        witnesses = witnesses[ties[witnesses] > 6 / moments.n]
+        witnesses = witnesses[ties[witnesses] > CHANCE_CHI_SQUARE / moments.n]
         self.read = np.union1d(witnesses, np.flatnonzero(relearned))
         self.at = np.flatnonzero(np.isin(scores.design.source, self.read))
         self.is_witness = np.isin(owner[self.at], witnesses)
@@ -161,7 +167,9 @@ class Regressions:
         """`start`, fitted to the predictions that averaging over draws of the dropped columns gives."""
         rows = sample_positions(len(Z), TEACHING_ROWS)
         encoded, Z, reference = encoded[rows], Z[rows], self.reference
-        versions = Redraw(reference, reference.columns[self.dropped], TEACHING_DRAWS).versions(encoded)
+        versions = Redraw(
+            reference, reference.columns[self.dropped], TEACHING_DRAWS, QUICK_FEATURES
+        ).versions(encoded)
         averaged = predict(stack(versions)).reshape(TEACHING_DRAWS, len(rows), -1).mean(axis=0)
         margins = start.margins(predict, encoded, Z)
         missed, fits = start.loss.margins_of(averaged) - margins, []

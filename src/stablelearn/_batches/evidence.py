@@ -15,9 +15,11 @@ FALSE_ALARM = 0.01
 MIN_ROWS, MIN_RECORDING_ROWS = 100, 20
 # A longer batch is judged by this many rows, as the summaries of training are then the larger error. Time
 # limits a wide one to the second number of summarised cells.
-MAX_ROWS, MAX_CELLS = 10_000, 1_000_000
+MAX_ROWS, MAX_CELLS = 10_000, 500_000
 # The summaries are linear and the columns are not, so no mean or correlation counts as known better.
 LEAST_ERROR = 0.015
+# A level or a flag with fewer expected rows than this is too far from Gaussian to be compared.
+MIN_COUNT = 10
 # Columns that explain less of the label's variance than this say nothing of it worth having.
 LEAST_RELEVANCE = 0.03
 
@@ -51,6 +53,9 @@ class Priors:
     class_mix: float
     own_rate: float
     push: float
+    # The chance that rows were selected by a column, and the share of any misfit that counts against it.
+    selection: float
+    unexplained_share: float
     # Relearning a link gains no precision past about this many rows, as its linear form is only rough.
     relearning_rows: float
 

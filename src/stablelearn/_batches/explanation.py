@@ -13,17 +13,19 @@ from stablelearn._batches.findings import Finding, Repair, repaired
 from stablelearn._batches.fitted import Fitted
 from stablelearn._batches.levels import lost_shares, lost_values, recoded_levels
 from stablelearn._batches.links import Evidence, Links
-from stablelearn._batches.means import CLASS_MIX, NOTHING, POPULATION, Means, explain_means
+from stablelearn._batches.means import CLASS_MIX, NOTHING, OWN_RATE, POPULATION, Means, explain_means
 from stablelearn._batches.recording import plain_faults, weighed_faults
+from stablelearn._batches.selection import Selection, find_selection
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.output import percent
 from stablelearn._core.types import Array, Matrix, Table
+from stablelearn._roles.table import SURE_CAUSE
 from stablelearn._tables.columns import DATE
 
 # A link that is left at less than this share of itself is reversed.
 REVERSED = -0.2
-# A column that broke along with suspects is kept if it is this likely to be a cause.
-STILL_ACTS = 0.85
+# In nats: evidence of about three to one that a link is intact.
+CLEARED = -1
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Explanation:
     findings: list[Finding] = field(default_factory=list)
     means: Means = field(default_factory=lambda: Means(NOTHING))
     links: Evidence | None = None
+    selection: Selection | None = None
     is_unverified: bool = True
 
     def __post_init__(self) -> None:
@@ -100,7 +103,7 @@ class Explanation:
             return "The population has moved" if has_moved else None
         new, old = target.describe_rates(rate, self.model.reference.base_rate)
         what = f"The {target.mix_name}" if self.means.kind == CLASS_MIX else "The label's own rate"
-        return f"{what} has moved: about {new}, against {old} in training"
+        return f"{what} seems to have moved: about {new}, against {old} in training"
 
 
 def explain(model: Fitted, raw: Table, encoded: Matrix) -> Explanation:
@@ -122,21 +125,32 @@ def explain(model: Fitted, raw: Table, encoded: Matrix) -> Explanation:
 def _explain_relations(found: Explanation) -> None:
     model, pair, reference = found.model, found.last, found.model.reference
     exempt = model.hedging.stable[reference.columns] if model.hedging else np.zeros_like(found.usable)
-    means, base = explain_means(pair, found.usable, model.target), reference.base_rate
+    watched = pair.watched(found.usable)
+    means, base = explain_means(pair, watched, model.target), reference.base_rate
     # A label that varies less ties its effects less to its causes, by about this share.
     variance = model.target.variance_at
-    slack = 0 if means.rate is None else 0.6 * max(1 - variance(means.rate) / variance(base), 0)
-    links = Links(pair, found.usable, exempt, slack)
+    rate = means.possible_rate if means.rate is None else means.rate
+    slack = 0 if rate is None else 0.6 * max(1 - variance(rate) / variance(base), 0)
+    links = Links(pair, watched, exempt, slack)
     broken = links.broken()
     evidence = found.links = links.weigh(broken)
+    if (broken.any() or means.kind != OWN_RATE) and (
+        selection := find_selection(
+            pair, watched, ~exempt & ~model.distrusted[reference.columns], broken, model.target.loss
+        )
+    ):
+        found.selection, found.means, found.is_unverified = selection, Means(POPULATION), False
+        found.findings.append(_selected(model, selection))
+        return
     implicated, roles = links.implicated(broken), reference.roles
     if (broken & (roles.breaking > 0.5)).any():
         # Someone is acting on the columns, and a cause that is set from outside still acts on the label.
-        broken = broken & (roles.cause < STILL_ACTS)
+        # That cuts its ties with the other columns, but does not reverse them.
+        broken = broken & ((roles.cause < SURE_CAUSE) | (evidence.share + evidence.error < REVERSED))
     found.findings += _broken_links(model, broken, evidence)
     if broken.any():
         broken = (_with_followers(found, broken) | implicated) & ~exempt
-        means = explain_means(pair, found.usable & ~broken, model.target)
+        means = explain_means(pair, watched & ~broken, model.target)
         # What moved the means is less sure once links have broken, so a new rate is not followed.
         means = means if means.rate is None else Means(POPULATION)
     if means.pushed is not None:
@@ -146,14 +160,22 @@ def _explain_relations(found: Explanation) -> None:
         broken |= _with_followers(found, means.pushed) & ~exempt
     found.means, found.relinked = means, broken
     found.is_unverified = (
-        links.is_unverified(model.hedging.importances[reference.columns]) if model.hedging else False
+        links.is_unverified(model.hedging.importances[reference.columns], broken) if model.hedging else False
     )
 
 
+def _selected(model: Fitted, selection: Selection) -> Finding:
+    j, share = selection.position, selection.share
+    how = "reversed" if share < REVERSED else "weakened" if share < 1 else "grown"
+    sentence = f"The link of {model.name(j)} with the label has {how}, as when rows are selected by it"
+    return Finding(j, status.SELECTED, sentence, link=share)
+
+
 def _with_followers(found: Explanation, broken: Array) -> Array:
-    """The columns that are tied to the label through a broken one have a new link too."""
+    """The columns that are tied to the label through a broken one have a new link too, unless cleared."""
     source, follower = found.model.reference.roles.follows.T
-    return broken | (np.isin(np.arange(len(broken)), follower[broken[source]]) & found.usable)
+    is_cleared = found.links.factor < CLEARED if found.links else np.False_
+    return broken | (np.isin(np.arange(len(broken)), follower[broken[source]]) & found.usable & ~is_cleared)
 
 
 def _broken_links(model: Fitted, broken: Array, evidence: Evidence) -> Iterator[Finding]:

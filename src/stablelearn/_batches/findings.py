@@ -16,6 +16,7 @@ INTACT, MOVED, TOO_FEW_ROWS, NOT_CHECKED = "intact", "moved", "too few rows", "n
 RESCALED, OFFSET, NEGATED, SWAPPED, RENAMED = "rescaled", "offset", "negated", "swapped", "renamed"
 NO_DATA_CODE, GAPS, NEW_LEVELS, MISSING = "no-data code", "gaps", "new levels", "missing"
 LINK_LOST, LINK_REVERSED, DISPLACED, UNEXPLAINED = "link lost", "link reversed", "displaced", "unexplained"
+SELECTED = "selected"
 NO_FAULT = (MOVED, INTACT, TOO_FEW_ROWS, NOT_CHECKED)
 
 

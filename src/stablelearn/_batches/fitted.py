@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from stablelearn._batches.reference import Reference
 from stablelearn._core.types import Array, Matrix
 from stablelearn._tables.outliers import without_wild_values
@@ -34,6 +36,13 @@ class Fitted:
     reference: Reference
     predict: Callable[[Matrix, float], Array]
     hedging: Hedging | None = None
+
+    @property
+    def distrusted(self) -> Array:
+        """The input columns that the user has ruled out, however well a new link could be learned."""
+        if (hedging := self.hedging) is None:
+            return np.zeros(len(self.schema.names), dtype=bool)
+        return hedging.unstable | (hedging.untrusted & (hedging.robustness == 1))
 
     def tamed(self, encoded: Matrix) -> Matrix:
         """Rows as the model sees them: a value far outside the training range is a gap."""

@@ -105,10 +105,7 @@ def with_labels(
     # The labels also judge what was made of links, the class mix and the hedge without them.
     if is_guess and (found.dropped == found.relinked).all() and not found.lacking.any():
         candidates.append(_repairs_alone(candidates[0], model.schema))
-    distrusted = np.zeros(0, dtype=int)
-    if hedging := model.hedging:
-        # What the user distrusts gets no new effect, however well it fits.
-        distrusted = np.flatnonzero(hedging.unstable | (hedging.untrusted & (hedging.robustness == 1)))
+    distrusted = np.flatnonzero(model.distrusted)
     updates = [
         fit_update(model.reference, model.target, np.r_[each.ignored, distrusted], *predicted(each), y)
         for each in candidates
@@ -179,7 +176,7 @@ def _identity(reference: Reference, ignored: Array, loss: Loss, n_predicted: int
     read[order[widths.cumsum() <= MAX_COEFFICIENTS // loss.n_outputs]] = True
     regressions = Regressions(reference, none, read, none)
     linear = regressions.filling(none, loss, n_predicted)
-    scores = replace(linear.scores, bent=np.flatnonzero(np.isin(regressions.at, reference.scores.bent)))
+    scores = replace(linear.scores, squared=np.flatnonzero(np.isin(regressions.at, reference.scores.squared)))
     empty = np.zeros((len(scores.owner), 0))
     coef = np.zeros((len(empty), n_predicted))
     return replace(linear, scores=scores, coef=coef, fill_coef=empty, residual_coef=empty)

@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import chdtri
 
 from stablelearn._batches import findings as status
-from stablelearn._batches.comparison import MIN_COUNT, Comparison
-from stablelearn._batches.evidence import FALSE_ALARM, REPAIR_ODDS, log_student
+from stablelearn._batches.comparison import Comparison
+from stablelearn._batches.evidence import FALSE_ALARM, MIN_COUNT, REPAIR_ODDS, log_student
 from stablelearn._batches.findings import Finding, Repair
 from stablelearn._batches.fitted import Fitted
 from stablelearn._batches.recording import ALL_GONE, percent

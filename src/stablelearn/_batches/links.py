@@ -15,10 +15,9 @@ from stablelearn._batches.evidence import PRIORS, REPORT_ODDS, log_mixture
 from stablelearn._batches.reference import SUSPECT
 from stablelearn._batches.slopes import Slopes
 from stablelearn._core.types import Array
-from stablelearn._roles.table import SURE_CAUSE
 
-# Named limits on the search's time: the columns tested, those left out, and the columns that it starts from.
-MAX_WATCHED, MAX_BROKEN, STARTS = 48, 24, 3
+# Named limits on the search's time: the columns left out, and the columns that it starts from.
+MAX_BROKEN, STARTS = 24, 3
 # In nats: the most that independence counts for, since some columns have it by design; what fitting a
 # column's new link costs; and what it costs besides if the link is neither cut nor exactly reversed.
 MOST_INDEPENDENCE, FITTING, INEXACT = 3, 1, 1.5
@@ -28,6 +27,10 @@ PRUNE = 0.5
 EXACT = 0.2
 # A suspect also faces just the columns whose chance of breaking is below each of these.
 TIERS = (0.15, 0.5)
+# From this probability of being a cause, a column vouches for the side of a broken link that it is on.
+VOUCHING_CAUSE = 0.8
+# Once a link has broken, the hedge stays if this share of the model's reliance may have broken unseen.
+DOUBTFUL = 0.05
 # If more columns than this moved on their own account, no few interventions explain the batch.
 MOST_MOVED = 7
 
@@ -46,10 +49,10 @@ class Evidence(NamedTuple):
 
 
 class Links:
-    """The links among the summarised columns that are `usable`. Those that are `exempt` are never blamed."""
+    """The links among the summarised columns that are `watched`. Those that are `exempt` are never blamed."""
 
-    def __init__(self, pair: Comparison, usable: Array, exempt: Array, slack: float) -> None:
-        self.roles, self.watched = pair.reference.roles, _watched(pair, usable)
+    def __init__(self, pair: Comparison, watched: Array, exempt: Array, slack: float) -> None:
+        self.roles, self.watched = pair.reference.roles, watched
         self.suspect, self.allowed = self.watched & self.roles.is_suspect, self.watched & ~exempt
         at = pair.of_columns(self.watched & ~self.suspect)
         moves = pair.by_column(np.abs(pair.shift[at]), at)[np.unique(pair.owner[at])].clip(max=1)
@@ -67,7 +70,9 @@ class Links:
             found.append(self._grown(np.arange(len(nothing)) == j, self.watched))
         best = min(found, key=self._cost)
         # A lone column, or a suspect that has parted from a cause, needs no group to explain it.
-        if best.sum() == 1 or ((best & self.suspect).any() and (self.roles.cause[~best] > SURE_CAUSE).any()):
+        if best.sum() == 1 or (
+            (best & self.suspect).any() and (self.roles.cause[~best] > VOUCHING_CAUSE).any()
+        ):
             return best
         group = self._parted_group()
         return best if group is None else self._grown(group, self.watched)
@@ -87,7 +92,7 @@ class Links:
             if not (coheres and apart):
                 return None
         blame = [-self.roles.cause[group].max() for group in groups]
-        if abs(blame[0] - blame[1]) < SUSPECT or -min(blame) < SURE_CAUSE:
+        if abs(blame[0] - blame[1]) < SUSPECT or -min(blame) < VOUCHING_CAUSE:
             blame = [-self.slopes.predictable(group) for group in groups]
         return groups[np.argmax(blame)] & self.allowed
 
@@ -152,16 +157,20 @@ class Links:
         """The other columns that are likelier broken than not, if only because nothing clears them."""
         return self.allowed & ~broken & (self.weigh(broken).factor + self.prior(broken) > 0)
 
-    def is_unverified(self, importances: Array) -> bool:
-        """Whether the batch says too little of the suspects, or comes from quite another population."""
+    def is_unverified(self, importances: Array, broken: Array) -> bool:
+        """Whether the batch says too little of the other suspects, or comes from quite another population."""
         pair = self.slopes.pair
-        at = pair.of_columns(self.watched)
+        at = pair.of_columns(self.watched & ~broken)
         precision = np.linalg.inv(pair.ridged(at))
         own_moves = np.abs(precision @ pair.shift[at]) / np.sqrt(np.diag(precision))
         if np.count_nonzero(pair.by_column(own_moves, at) > pair.least_move) > MOST_MOVED:
             return True
-        risk, factor = importances * self.roles.breaking, self.weigh(np.zeros_like(self.watched)).factor
+        risk, factor = importances * self.roles.breaking * ~broken, self.weigh(broken).factor
         before = logit(PRIORS.suspect_link)
+        if broken.any():
+            return bool(
+                risk @ expit(logit(PRIORS.further_link) + factor) > DOUBTFUL * (importances @ ~broken)
+            )
         return bool(risk @ expit(before + factor) > risk.sum() * expit(before))
 
     def _grown(self, broken: Array, preferred: Array) -> Array:
@@ -186,11 +195,3 @@ class Links:
             total += FITTING + INEXACT * (not is_exact) - self.prior(so_far)[j]
             so_far[j] = True
         return float(total + evidence.factor[self.watched & ~broken].max(initial=0))
-
-
-def _watched(pair: Comparison, usable: Array) -> Array:
-    """The columns worth testing. One that shares nothing with the label can still vouch for one that does."""
-    at = pair.of_columns(usable)
-    relevance = pair.reference.relevance.clip(1e-9, 1)[pair.owner[at]]
-    ties = pair.by_column((pair.before[np.ix_(at, at)] ** 2 * relevance).max(axis=1, initial=0), at)
-    return np.isin(np.arange(len(ties)), np.argsort(-ties, kind="stable")[:MAX_WATCHED]) & (ties > 0)

@@ -26,17 +26,23 @@ LOG_ODDS_SIZE = 1.7
 STRAY, RATE_STRAY = 0.1, 0.15
 # A new rate that shows in one effect alone is this likely to be a change in that effect; a mix, half so.
 UNCORROBORATED = 0.8
+# The other effects must show this part of a new rate to vouch for it.
+CORROBORATION = 3
 # A new rate is followed, in proportion to its probability, from this one. A push needs the second.
 RATE_CHANCE, PUSH_CHANCE = 0.4, 0.7
 
 
 @dataclass(frozen=True)
 class Means:
-    """The likeliest `kind` of move; the label's new `rate`, if any; and the mask of `pushed` columns."""
+    """The likeliest `kind` of move; the label's new `rate`, if any; and the mask of `pushed` columns.
+
+    `possible_rate` fits best of all, but is not followed, since a change in one column would look the same.
+    """
 
     kind: str
     rate: Array | None = None
     pushed: Array | None = None
+    possible_rate: Array | None = None
 
 
 class _Shifts:
@@ -103,7 +109,7 @@ class _Shifts:
         others = max(np.sum(self.whiten(shift) ** 2) - alone, 0)
         # An effect's near relatives move with it, whatever moved it. So they must say much, not only be sure.
         unsure = max(1 - np.sqrt(others / self.noise) / 3, 0) if follows.all() else 1
-        return float(unsure * (others < alone / 3))
+        return float(unsure * (others < alone / CORROBORATION))
 
 
 def _log_gaussian(values: Array, variance: Array | float) -> Array:
@@ -156,4 +162,5 @@ def explain_means(pair: Comparison, usable: Array, target: Target) -> Means:
     has_witness = pair.reference.relevance[owner[~suspect]].clip(0).sum() > LEAST_RELEVANCE
     if pushed.any() and has_witness and of_push * (1 - roles.cause[pushed].max()) > PUSH_CHANCE:
         return Means(PUSH, pushed=pushed)
-    return Means(NOTHING if chance[NOTHING] > 0.5 else POPULATION)
+    possible = rates.get(max(odds, key=odds.__getitem__))
+    return Means(NOTHING if chance[NOTHING] > 0.5 else POPULATION, possible_rate=possible)

@@ -5,6 +5,7 @@ The likeliest fault is undone first, and the other columns are then judged besid
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -39,11 +40,14 @@ class Numbers:
         self.expected = {j: Expectation(reference, j) for j in self.ranked}
         self.at = np.flatnonzero(comparison.linear)
         self.feature = {j: a for a, j in enumerate(comparison.owner[self.at].tolist()) if j in self.samples}
-        self.precision = np.linalg.inv(comparison.ridged(self.at))
         self.shift, self.stretch = comparison.shift[self.at], np.full(len(columns), np.nan)
         self.found: dict[int, Reading] = {}
         for j, sample in self.samples.items():
             self._measure(j, sample)
+
+    @cached_property
+    def precision(self) -> Array:
+        return np.linalg.inv(self.pair.ridged(self.at))
 
     def _measure(self, j: int, sample: Sample) -> None:
         if j in self.feature:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
+from stablelearn._batches.evidence import MIN_COUNT
 from stablelearn._batches.reference import Reference
 from stablelearn._core.rearrange import overwrite
 from stablelearn._core.types import Array, Matrix
@@ -17,6 +18,10 @@ from stablelearn._tables.design import VALUE
 
 DRAWS = 12
 RIDGE = 1e-3
+# Where time matters more than the last digit, a column is drawn given this many features: its closest.
+QUICK_FEATURES = 96
+# About the 1% point of a chi-square with one degree of freedom.
+CHANCE_CHI_SQUARE = 6
 # When less than this share of the untrusted columns' importance is left, the trusted learner is the better.
 NEGLIGIBLE = 0.15
 
@@ -35,10 +40,12 @@ class Redraw:
     """Draws of the input columns `columns`, one after another, given the rest as training had them.
 
     Every row uses the same quantiles, so its prediction depends on no other row. A column that the reference
-    does not cover becomes a gap, or zero in a sparse matrix.
+    does not cover becomes a gap, or zero in a sparse matrix. `most` limits the features that each is given.
     """
 
-    def __init__(self, reference: Reference, columns: Array, draws: int = DRAWS) -> None:
+    def __init__(
+        self, reference: Reference, columns: Array, draws: int = DRAWS, most: int | None = None
+    ) -> None:
         self.reference = reference
         moments, owner = reference.moments, reference.moments.scores.owner
         self.uncovered = np.setdiff1d(columns, reference.columns)
@@ -48,10 +55,16 @@ class Redraw:
         C = moments.covariance
         for position in wanted:
             own = np.flatnonzero((owner == position) & moments.scores.is_drawn)
+            ties = (C[np.ix_(known, own)] ** 2).sum(axis=1) / (np.diag(C)[known] + RIDGE)
+            order = np.argsort(-ties, kind="stable")
+            # An uncertain slope would be multiplied by any rare level that has become common.
+            is_real = ties[order] * moments.n > CHANCE_CHI_SQUARE * np.diag(C)[own].sum()
+            is_real &= reference.variety[known[order]] * moments.n >= MIN_COUNT
+            given = known if most is None else known[np.sort(order[is_real][:most])]
             # More columns than rows would make the fit exact and worthless.
-            ridge = RIDGE + len(known) / moments.n * np.diag(C)[known] / 4
+            ridge = RIDGE + len(given) / moments.n * np.diag(C)[given] / 4
             coef = np.zeros((len(owner), len(own)))
-            coef[known] = np.linalg.solve(C[np.ix_(known, known)] + np.diag(ridge), C[np.ix_(known, own)])
+            coef[given] = np.linalg.solve(C[np.ix_(given, given)] + np.diag(ridge), C[np.ix_(given, own)])
             spread = np.sqrt(np.maximum(np.diag(C)[own] - (coef * C[: len(owner), own]).sum(axis=0), 0))
             self.steps.append(_Step(int(position), own, coef, spread))
             known = np.r_[known, own]

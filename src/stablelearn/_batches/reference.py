@@ -14,7 +14,7 @@ from stablelearn._core.types import Array
 from stablelearn._roles.findings import Findings
 from stablelearn._roles.scores import MAX_SEARCHED, Moments, Scores, sum_moments
 from stablelearn._roles.variates import RIDGE
-from stablelearn._tables.design import VALUE, Design
+from stablelearn._tables.design import GAP, VALUE, Design
 from stablelearn._tables.quantiles import anonymous_order_statistics
 from stablelearn._tables.schema import Schema
 from stablelearn._tables.training import ONE_CLASS, TrainingSet
@@ -118,6 +118,24 @@ class Reference:
     def scores(self) -> Scores:
         """The features of a matrix that holds the summarised columns alone."""
         return replace(self.moments.scores, columns=np.arange(len(self.columns)))
+
+    @cached_property
+    def variety(self) -> Array:
+        """The share of rows in which each feature is not at its commonest value; 0 for one to pass over."""
+        scores = self.scores
+        design, owner = scores.design, scores.owner
+        level = np.r_[design.level, np.full(len(scores.squared), VALUE)]
+        variance, varying = np.diag(self.moments.covariance)[: len(owner)], 1 - self.gaps
+        for a in np.flatnonzero(design.level == VALUE):
+            j = owner[a]
+            if j not in scores.curves:
+                varying[j] *= reciprocal(design.inverse_scale[a] * np.ptp(self.ends[j])) ** 2
+            elif j in self.marginals:
+                varying[j] *= 1 - self.marginals[j].shares[:1].sum()
+        # A category's commonest level is implied by the others.
+        return np.where(level >= 0, variance, varying[owner]) * (
+            (level != GAP) & (level != 0) & (variance > 1e-9)
+        )
 
     def curve(self, position: int) -> tuple[Array, Array]:
         """The knots of a column of numbers, and the standardised score at each."""

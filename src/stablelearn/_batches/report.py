@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -12,7 +13,7 @@ from stablelearn._batches.adaptation import capital
 from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.findings import Finding, repaired
-from stablelearn._batches.redraw import Redraw
+from stablelearn._batches.redraw import QUICK_FEATURES, Redraw
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.blocks import sample_positions
 from stablelearn._core.output import listing
@@ -59,6 +60,8 @@ def check_table(found: Explanation, ignored: Array | Sequence[int] = ()) -> pd.D
         change[columns], impact[columns], cost[columns] = found.first.divergences(), 0, 0
     if found.links:
         link[columns] = np.where(found.links.error < MEASURED, found.links.share, np.nan)
+    if found.selection:
+        link[columns[found.selection.position]] = found.selection.share
 
     importances = model.hedging.importances[columns] if model.hedging else model.reference.relevance
     changed = sorted(
@@ -67,6 +70,8 @@ def check_table(found: Explanation, ignored: Array | Sequence[int] = ()) -> pd.D
     costed = {j: by_column.get(j, []) for j in changed[:MAX_COSTED]}
     impact[columns[changed]] = cost[columns[changed]] = np.nan
     impact[columns[[*costed]]], cost[columns[[*costed]]] = _costs(found, costed)
+    if len(together := columns[[j for j in costed if found.relinked[j]]]) > 1:
+        cost[together] += max(_joint_cost(found) - cost[together].sum(), 0) / len(together)
     matters = cost >= MATTERS
     for j, findings in by_column.items():
         # A doubtful fault that would cost nothing is not worth a claim.
@@ -127,7 +132,7 @@ def _costs(found: Explanation, costed: dict[int, list[Finding]]) -> tuple[Array,
     if not costed:
         return impact, cost
     tables = chain.from_iterable(_versions(found, j, own, rows, n_draws) for j, own in costed.items())
-    predicted = predict_each(lambda X: found.model.predict(found.model.tamed(X), 0), tables)
+    predicted = predict_each(partial(_predict, found), tables)
     for i, (findings, (now, mended, *draws)) in enumerate(
         zip(costed.values(), np.split(predicted, len(costed)), strict=True)
     ):
@@ -140,6 +145,9 @@ def _costs(found: Explanation, costed: dict[int, list[Finding]]) -> tuple[Array,
         # As a share of the rows: those that had a gap in training too have lost nothing.
         gone = max(finding.gone for finding in findings) * (1 - found.model.reference.gaps[last.position])
         right = mended if last.repair and not last.repair.codes else without
+        if found.selection and last.status == status.SELECTED:
+            loss = found.model.target.loss
+            right = mended = loss.predictions_of(loss.margins_of(mended) + found.selection.margins[rows])
         new_share = 1.0
         if last.gone:
             values = found.first.X[rows, last.position]
@@ -154,6 +162,19 @@ def _costs(found: Explanation, costed: dict[int, list[Finding]]) -> tuple[Array,
     return impact, cost
 
 
+def _joint_cost(found: Explanation) -> float:
+    """The cost of all the broken links. Columns that broke together vouch for each other one by one."""
+    model, restored = found.model, found.restored[sample_positions(found.n_rows, COSTED_ROWS)]
+    redraw = Redraw(model.reference, model.reference.columns[found.relinked], DRAWS, QUICK_FEATURES)
+    now, *draws = predict_each(partial(_predict, found), chain([restored], redraw.versions(restored)))
+    error = np.var(draws, axis=0, ddof=1) / DRAWS
+    return float(((np.mean(draws, axis=0) - now) ** 2 - error).sum(axis=1).mean() / 2)
+
+
+def _predict(found: Explanation, encoded: Matrix) -> Array:
+    return found.model.predict(found.model.tamed(encoded), 0)
+
+
 def _versions(found: Explanation, j: int, own: list[Finding], rows: Array, n_draws: int) -> Iterator[Matrix]:
     """Some rows with one column as it came, then repaired, and then drawn anew."""
     model, restored = found.model, found.restored[rows]
@@ -161,4 +182,4 @@ def _versions(found: Explanation, j: int, own: list[Finding], rows: Array, n_dra
     yield overwrite(restored, column, to_dense(encoded[:, column]))
     doubtful = [replace(f.repair, codes=()) for f in own if f.repair and not f.is_sure]
     yield repaired(restored, doubtful, take_rows(found.raw, rows) if doubtful else None, model.schema)
-    yield from Redraw(model.reference, column, n_draws).versions(restored)
+    yield from Redraw(model.reference, column, n_draws, QUICK_FEATURES).versions(restored)

@@ -55,7 +55,7 @@ class Slopes:
     def __init__(self, pair: Comparison, at: Array, move: float, slack: float) -> None:
         self.pair, self.move, self.owner, self.n_columns = pair, move, pair.owner[at], pair.X.shape[1]
         self.drift = np.hypot(LEAST_DRIFT + slack, PRIORS.relative_drift * move)
-        self.before, after = pair.before[np.ix_(at, at)], pair.after[np.ix_(at, at)]
+        self.before, after = pair.before[np.ix_(at, at)], pair.after(at)
         spread = np.sqrt(np.diag(after).clip(0))
         spread *= spread > 1e-3
         self.after = after * np.outer(reciprocal(spread), reciprocal(spread))

@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stablelearn._batches.adaptation import Adaptation, adaptation
-from stablelearn._batches.adapted import corrected, typical_row
+from stablelearn._batches.adapted import corrected, typical_row, warn_of_stale_repairs
 from stablelearn._batches.evidence import MAX_CELLS, MAX_ROWS, MIN_ROWS
 from stablelearn._batches.expected import Truth, best_estimate, doubts
 from stablelearn._batches.explanation import Explanation, explain
@@ -25,7 +25,7 @@ from stablelearn._batches.labelled import MAX_LABELS, with_labels
 from stablelearn._batches.reference import Reference
 from stablelearn._batches.report import check_table
 from stablelearn._core import limits
-from stablelearn._core.arrays import beside, is_dask, on_device
+from stablelearn._core.arrays import beside, is_dask, on_device, to_host
 from stablelearn._core.blocks import row_slices, sample_positions
 from stablelearn._core.exceptions import StableLearnWarning
 from stablelearn._core.parallel import in_threads
@@ -118,6 +118,8 @@ class TableModel(BaseEstimator):
         X, is_ignored = as_table(X, self._keeps_device), np.zeros(self.n_features_in_, dtype=bool)
         is_ignored[adapted.ignored] = True
         encoded = self._encode(X, is_ignored | absent_ok)
+        if adapted.repairs:
+            warn_of_stale_repairs(to_host(encoded), adapted.repairs, self.reference_, self.schema_)
         mended = repaired(encoded, adapted.repairs, X, self.schema_)
         return beside(mended, encoded) if adapted.repairs and on_device(encoded) else mended
 
@@ -208,8 +210,8 @@ class TableModel(BaseEstimator):
 
             - `status`: "intact" or "moved" if there is no fault. Otherwise "rescaled", "offset", "negated",
               "swapped", "renamed", "no-data code", "gaps", "new levels", "missing", "link lost",
-              "link reversed", "displaced" or "unexplained". It is "too few rows" if a batch of under 100
-              shows no plain fault, and "not checked" past the 256 columns most tied to the label.
+              "link reversed", "selected", "displaced" or "unexplained". It is "too few rows" if a batch of
+              under 100 shows no plain fault, and "not checked" past the 256 most relevant columns.
             - `change`: how far the column's distribution, given the others, is from training's, in nats.
             - `link`: the share of its link with the rest that is left; NaN where the batch cannot tell.
             - `impact`: how far the change moves a predicted probability.
