@@ -65,6 +65,11 @@ def test_a_lead_that_may_be_luck_does_not_move_the_advice_from_the_default_model
     assert (choice(models).best(), choice(models, noise=0.02).best()) == (PLAIN, STABLE)
 
 
+def test_the_advice_is_to_adapt_unless_a_fixed_model_is_surely_better():
+    models = {PLAIN: (0.1, 0.4, 0.9), STABLE: (0.1, 0.14, 0.9), ADAPT: (0.1, 0.15, 0.9)}
+    assert (choice(models).best(), choice(models, noise=0.02).best()) == (STABLE, ADAPT)
+
+
 def test_nothing_is_paid_for_a_worst_case_that_the_base_rate_beats():
     chosen, verdict = judge(
         "Brier score", choice({PLAIN: (0.1, 0.6, 0.9), STABLE: (0.12, 0.27, 0.9)}), None, [], NO_COLUMNS

@@ -68,7 +68,7 @@ class ImageAudit:
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write the report, one file that needs no network. With no `path`, return it as a string."""
-        from stablelearn._audit.report import TEMPLATES
+        from stablelearn._audit.html import TEMPLATES
 
         page = TEMPLATES.get_template("images.html").render(audit=self, meanings=MEANINGS)
         if path is None:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from stablelearn._audit.candidates import Candidates, adapts, is_stable, last_step
 from stablelearn._audit.evidence import BASE_RATE
 from stablelearn._audit.sample import Sample
+from stablelearn._batches.evidence import MIN_ROWS
 from stablelearn._core.arrays import effective_size
 from stablelearn._core.progress import track, watching
 from stablelearn._core.rearrange import take_rows
@@ -122,7 +123,8 @@ def systematic_sample(weights: Array, size: int) -> Array:
 
 
 def _adapted(model: HedgedModel, X: Table, weights: Array) -> HedgedModel:
-    batch = systematic_sample(weights, min(round(effective_size(weights)), MAX_BATCH_ROWS))
+    # Uneven weights can be worth fewer rows than it takes to adapt, which says nothing of a real batch.
+    batch = systematic_sample(weights, round(np.clip(effective_size(weights), MIN_ROWS, MAX_BATCH_ROWS)))
     return copy.copy(model).adapt(take_rows(X, batch))
 
 

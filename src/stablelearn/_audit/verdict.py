@@ -78,7 +78,7 @@ def _merits(chosen: str, choice: Choice, score_name: str, at_worst: str) -> Iter
                 f"Its regret, the most that it falls behind the best model under one shift, is "
                 f"{regret[chosen]:.3f} against {regret[ordinary]:.3f}."
             )
-        elif chosen == choice.reference:
+        elif chosen == choice.favourite:
             yield "These rows do not show that another model is better, so the advice stays with it."
 
 
@@ -87,9 +87,13 @@ def _alternatives(chosen: str, choice: Choice) -> Iterator[str]:
     fixed = {name: estimator for name, estimator in choice.candidates.items() if not adapts(estimator)}
     if adapts(choice.candidates[chosen]) and fixed:
         fallback = replace(choice, candidates=fixed).best()
+        # If no fixed model is safe at worst, the rule picks an ordinary one. The hedge still helps.
+        hedged = choice.reference
+        named = [fallback, hedged] if hedged in fixed and _protects(hedged, fallback, choice) else [fallback]
+        options = [f"{_called(name, choice)}, at {today[name]:.3f} and {worst[name]:.3f}" for name in named]
         yield (
             f"Adapting needs new rows in batches of {MIN_ROWS} or more; for single rows, use "
-            f"{_called(fallback, choice)}, at {today[fallback]:.3f} and {worst[fallback]:.3f}."
+            f"{', or to lose less at worst '.join(options)}."
         )
     safest = worst[list(choice.candidates)].idxmin()
     is_outdone = any(_protects(model, chosen, choice) for model in choice.candidates)
