@@ -44,9 +44,8 @@ MIN_ROWS = 100
 DISMISSAL_ROWS = 500
 # From this probability, a stand-in casts doubt on the columns that have its sources.
 LIKELY_STAND_IN = 0.3
-# Curved links leave a partial correlation of about this where a graph implies none. With classes, whose
-# fitted step was judged without `_given_stand_ins`, that test is not made.
-STRAY_TIE = {"regression": 0.1}
+# Curved links leave a partial correlation of about this where a graph implies none.
+STRAY_TIE = 0.1
 
 
 class Examination(NamedTuple):
@@ -136,7 +135,7 @@ def examine(
     )
 
 
-def _given_stand_ins(places: Places, variates: Variates, stray: float) -> Places:
+def _given_stand_ins(places: Places, variates: Variates) -> Places:
     """A stand-in copies the sum of the causes, so given the label and the rest it has no tie with an effect.
 
     A column that has one is a term of that sum. This tells causes that move together from effects.
@@ -145,7 +144,7 @@ def _given_stand_ins(places: Places, variates: Variates, stray: float) -> Places
     stand_in = places.stand_in[tested] > 0.5
     ties = np.bincount(tested, Predictors.of(variates, tested).ties_with(stand_in), len(places.cause))
     return places.with_effects_as_causes(
-        np.exp(-(ties[variates.twin[:-1]] ** 2) / (stray**2 + 1 / variates.n) / 2)
+        np.exp(-(ties[variates.twin[:-1]] ** 2) / (STRAY_TIE**2 + 1 / variates.n) / 2)
     )
 
 
@@ -188,9 +187,11 @@ def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnName
         inferred = Places(*np.zeros(np.shape(inferred)))._replace(
             cause=either, direct_effect=either, other=inferred.other
         )
-    if (stray := STRAY_TIE.get(target.task)) and (inferred.stand_in > 0.5).any():
-        inferred = _given_stand_ins(inferred, seen.variates, stray)
-    inferred = _with_siblings(inferred, seen.path)
+    # Classes hide most of the causes' sum, so the ties given a stand-in can be tested only for a quantity.
+    if target.task == "classification":
+        inferred = _with_siblings(inferred, seen.path)
+    elif (inferred.stand_in > 0.5).any():
+        inferred = _given_stand_ins(inferred, seen.variates)
     known = Places(*np.zeros(np.shape(inferred)))._replace(cause=is_stable, direct_effect=is_unstable)
     places = Places(*np.where(is_stable | is_unstable, known, inferred))
     is_minor = (places.next_to_label < DOUBT) & (places.stand_in + places.other > 0.5)
