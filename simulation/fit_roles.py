@@ -64,6 +64,7 @@ def fit_coefficients(columns: pd.DataFrame) -> pd.DataFrame:
     follows, first = place.str.endswith("effect"), ~columns["seed"].duplicated()
     of_table = (evidence - evidence.mean()).filter(regex=f"^{OF_TABLE}")
     is_dense = columns["kind"].isin(DENSE_KINDS)
+    # Products would tell the simulated kinds apart better, but take more real tables for sparse ones.
     fitted = {"is_dense": regress(of_table[first], is_dense[first], np.ones(first.sum()), 0)}
     evidence["table_dense"] = expit(of_table.assign(intercept=1) @ fitted["is_dense"])
     # A wide table's columns are not independent lessons.

@@ -10,9 +10,8 @@ from stablelearn._core.rearrange import overwrite
 from stablelearn._core.types import Array, Matrix
 from stablelearn._roles.findings import MIN_ROWS, Findings
 
-# The default's prior. A true effect breaks only if something intervenes; an artefact of how the rows were
-# gathered has no reason to last. Each is the chance of breaking while the other columns hold.
-EFFECT_BREAKS, ARTEFACT_BREAKS = 0.15, 0.3
+# The default's prior chance that a suspect breaks while the other columns hold.
+BREAKS_ALONE = 0.1
 # Below the first probability a column is no suspect, so that plain causes need no further learner.
 SUSPECT, LIKELY = 0.1, 0.5
 # The expected loss is least if the trusted learner sees a column resampled as often as the case against it
@@ -54,7 +53,7 @@ class Breaks(NamedTuple):
         # A stand-in counts as an artefact where the loss has no bound, since a reversed one then costs most.
         artefact = places.selection_effect + found.vanishes + places.stand_in * loss.is_unbounded
         artefact = np.minimum(artefact, acted_on)
-        hedged = (EFFECT_BREAKS * (acted_on - artefact) + ARTEFACT_BREAKS * artefact) * (acted_on > SUSPECT)
+        hedged = BREAKS_ALONE * acted_on * (acted_on > SUSPECT)
         # For an unbounded loss, only a likely break is worth flattening a trend.
         hedged *= (acted_on >= LIKELY) | (not loss.is_unbounded)
         ends = CLOSE_CALL if loss.is_unbounded else (DOUBTED, DROPPED)

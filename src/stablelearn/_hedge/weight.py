@@ -8,9 +8,9 @@ from stablelearn._core.types import Array
 from stablelearn._hedge.breaks import Breaks
 
 # Against effects, the weight is at most this, and costs at most BUDGET in Brier score when nothing breaks.
-MOST_FOR_EFFECTS, BUDGET = 0.3, 0.005
-# The same for sure artefacts: they are likelier to break, and accuracy on biased rows is worth less.
-MOST_FOR_ARTEFACTS, ARTEFACT_BUDGET = 0.7, 0.04
+MOST_FOR_EFFECTS, BUDGET = 0.25, 0.005
+# An artefact of how the rows were gathered has no reason to last, and accuracy on biased rows is worth less.
+ARTEFACT_BUDGET = 0.04
 # An environment with fewer held-out rows than this is too noisy to judge by.
 JUDGED_ROWS = 30
 _WEIGHTS = np.linspace(0.01, 0.96, 20)
@@ -25,7 +25,7 @@ def prior_weight(
     # If the ordinary learner is calibrated, moving a prediction costs the square of the move.
     costs = [np.average(((mixed(w) - mixed(0)) ** 2).sum(axis=1), weights=row_weights) / 2 for w in _WEIGHTS]
     for_effects = min(MOST_FOR_EFFECTS, np.interp(BUDGET, costs, _WEIGHTS))
-    for_artefacts = min(artefact * MOST_FOR_ARTEFACTS, np.interp(ARTEFACT_BUDGET, costs, _WEIGHTS))
+    for_artefacts = min(artefact, np.interp(ARTEFACT_BUDGET, costs, _WEIGHTS))
     return max(for_effects, for_artefacts, _WEIGHTS[0])
 
 

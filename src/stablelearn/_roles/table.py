@@ -15,7 +15,7 @@ from stablelearn._tables.training import training_set
 ROLES = ("cause", "effect", "proxy", "irrelevant")
 # The probability at which a role is named. To call a column an effect is to advise against using it, so that
 # takes more.
-SURE_CAUSE, SURE_EFFECT = 2 / 3, 3 / 4
+SURE_CAUSE, SURE_EFFECT = 0.625, 0.7
 # Hidden factors can mimic an effect in more ways than any simulator has, so a dense table needs this.
 DENSE_SURE_EFFECT = 0.95
 # No finding about a table is surer than the assumptions behind it.
