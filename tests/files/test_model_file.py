@@ -2,9 +2,12 @@ import dataclasses
 import io
 import json
 import pickle
+import re
 import runpy
 import zipfile
+from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
 import numpy as np
 import pandas as pd
@@ -19,7 +22,8 @@ from sklearn.tree import DecisionTreeClassifier
 import stablelearn
 from stablelearn import load, save
 from stablelearn._files import model as model_file
-from stablelearn._files.model.fields import one_of
+from stablelearn._files.model import parts
+from stablelearn._files.model.fields import Part, one_of
 from stablelearn._files.model.parts.prototypes import CODEBOOK
 from stablelearn._files.model.values import decode, encode
 from stablelearn._prototypes.codebook import DiagonalCodebook
@@ -78,7 +82,7 @@ def test_a_loaded_model_is_the_saved_one_and_holds_no_rows(tmp_path, name):
 @pytest.mark.parametrize("path", sorted(KEPT.glob("*/*.model")), ids=lambda p: f"{p.parent.name}-{p.stem}")
 def test_a_kept_file_says_what_it_did_and_again_in_todays_format(path, tmp_path):
     is_images = path.stem == "images"
-    rows = keeping["write_images"](tmp_path)[0] if is_images else pd.read_csv(path.with_name("rows.csv"))
+    rows = keeping["rows_for"](path, load(path), tmp_path)
     save(load(path), again := tmp_path / "again.model")
     assert index_of(again)["version"] == model_file.archive.FORMAT_VERSION
     for model in (load(path), load(again)):
@@ -102,6 +106,13 @@ def test_every_kind_of_format_1_is_kept():
     kinds = {index_of(path)["model"]["object"][0] for path in (KEPT / "0.1.0").glob("*.model")}
     ours = {f"{name}Classifier" for name in ("Stable", "CRLR", "CRLVQ", "TwoStep", "Image")}
     assert kinds == ours | {"PlainLogistic", "PlainBoosting"}
+
+
+def test_every_part_of_format_2_is_kept():
+    modules = (import_module(found.name) for found in iter_modules(parts.__path__, f"{parts.__name__}."))
+    declared = {part.name for module in modules for part in vars(module).values() if isinstance(part, Part)}
+    kept = (json.dumps(index_of(path)) for path in (KEPT / "0.2.0").glob("*.model"))
+    assert declared == set(re.findall(r'"object": \["(\w+)"', "".join(kept)))
 
 
 def test_stored_names_do_not_follow_the_names_in_the_code(monkeypatch):
