@@ -18,7 +18,7 @@ from benchmarks.speed.__main__ import AREAS
 
 ON_PUBLIC_TABLES = ["shift", "batches"]
 SPEED = [f"speed-{area}" for area in AREAS]
-USUAL = [*ON_PUBLIC_TABLES, "quantities", *SPEED, "growth"]
+USUAL = [*ON_PUBLIC_TABLES, "quantities", *SPEED, "growth", "scale"]
 
 
 def command(part: str, options: argparse.Namespace) -> list[str]:

@@ -15,7 +15,7 @@ from stablelearn._core.output import listing, replacing
 from stablelearn.plots import BLUE, GREY, ORANGE
 
 RESULTS = Path(__file__).with_name("results")
-PAGES = [ROOT / "README.md", ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "speed.md"]
+PAGES = [ROOT / "README.md", *(ROOT / "docs" / f"{name}.md" for name in ("benchmarks", "speed", "scale"))]
 ORDINARY, PAPERS = ["Logistic", "Boosted trees"], ["CRLR", "Causal-RLVQ"]
 DEFAULT, ADAPTED = "Stable", "Stable, `adapt`"
 SHOWN_MODELS = [*ORDINARY, *PAPERS, DEFAULT, ADAPTED]
@@ -76,6 +76,7 @@ def contents() -> dict[str, str]:
         "gmlvq": markdown(gmlvq.table(kept("gmlvq"))),
         "speed": "\n\n".join(f"### `{area}`\n\n{_timings(rows)}" for area, rows in speed.groupby("area")),
         "growth": _growth(kept("growth")),
+        "scale": _timings(kept("scale")),
     }
 
 
@@ -146,6 +147,7 @@ def _batch_headlines(checks: pd.DataFrame, adaptations: pd.DataFrame) -> Iterato
 
 def _cells(timing: pd.Series) -> list[str]:
     """A result's job, our cost, the baseline's name and cost, the ratio and the limit."""
+    timing = timing.fillna({"unit": ""})
     values = [None if pd.isna(timing[field.name]) else timing[field.name] for field in fields(Comparison)]
     return [cell.strip() for cell in table_row("", Comparison(*values)).split("|")[2:-1]]
 

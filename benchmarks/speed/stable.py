@@ -44,7 +44,7 @@ def _against_pc(n_rows: int, n_columns: int) -> Iterator[Comparison]:
     X, y = network(n_rows, n_columns)
     job, graphs = f"discover_roles, {n_rows:,} x {n_columns}", []
     rival = seconds(lambda: graphs.append(pc(np.c_[X, y], show_progress=False).G.graph), repeats=1)
-    yield Comparison(job, seconds(lambda: discover_roles(X, y)), "causal-learn PC", rival, 1 / 20)
+    yield Comparison(job, seconds(lambda: discover_roles(X, y)), "causal-learn PC", rival, 1 / 100)
 
     truth = np.arange(n_columns) < CAUSES
     ours = (discover_roles(X, y)["role"] == "cause").to_numpy()
