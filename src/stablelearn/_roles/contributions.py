@@ -109,11 +109,18 @@ class TreeTest:
     def _errors(self, shuffled: Array) -> Array:
         """Each held-out row's squared error, with some searched columns taken from another row."""
         errors, at = [], self.owns[shuffled].any(axis=0)
-        for booster, fold in zip(self.boosters, self.folds, strict=True):
-            held = self.sample.take(fold.held)
-            held.X[:, at] = np.roll(held.X[:, at], len(held.y) // 2, axis=0)
+        for booster, held in zip(self.boosters, self._held, strict=True):
+            whole = held.X[:, at]
+            held.X[:, at] = np.roll(whole, len(held.y) // 2, axis=0)
             errors.append((self.residuals(booster, held) ** 2).sum(axis=1))
+            held.X[:, at] = whole
         return np.concatenate(errors)
+
+    @cached_property
+    def _held(self) -> list[Block]:
+        """A copy of each fold's held-out rows, by column, as the trees read them."""
+        parts = (self.sample.take(fold.held) for fold in self.folds)
+        return [part._replace(X=np.asfortranarray(part.X)) for part in parts]
 
     @cached_property
     def _unshuffled(self) -> Array:
