@@ -69,7 +69,10 @@ class Correction:
     intercept: Array
 
     def features(self, encoded: Matrix) -> Array:
-        return self.scores.transform(encoded) if len(self.coef) else np.zeros((encoded.shape[0], 0))
+        if not len(self.coef):
+            return np.zeros((encoded.shape[0], 0))
+        # Widened here, or each product with the coefficients would do it again.
+        return self.scores.transform(encoded).astype(float)
 
     def fill(self, encoded: Matrix, Z: Array) -> Matrix:
         if not self.filled.size:

@@ -176,10 +176,11 @@ class LogLoss(Loss):
         return margins - margins.mean(axis=1, keepdims=True)
 
     def margins_of(self, predictions: Array) -> Array:
-        return self.centred(np.log(predictions.clip(1e-7)))
+        return self.centred(np.log(predictions.clip(1e-7), order="F"))
 
     def predictions_of(self, margins: Array) -> Array:
-        return softmax(margins, axis=1)
+        # NumPy sums a few classes ten times as fast when each class's rows lie together.
+        return softmax(np.asfortranarray(margins), axis=1)
 
     def variances(self, predictions: Array) -> Array:
         return predictions * (1 - predictions)

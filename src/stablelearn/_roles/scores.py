@@ -20,8 +20,8 @@ MAX_INDICATORS, SHARED_INDICATORS = 16, 768
 MAX_SQUARED = 64
 KNOTS = 32
 KNOT_ROWS = 20_000
-# On fewer cells than this, NumPy interpolates in milliseconds, and compiling the kernel would not pay.
-COMPILED_CELLS = 2**17
+# On fewer cells than this, NumPy interpolates in a millisecond, and compiling the kernel would not pay.
+COMPILED_CELLS = 2**15
 
 
 @dataclass(frozen=True)
