@@ -7,8 +7,9 @@ import numpy as np
 from stablelearn._core.types import Array
 from stablelearn._hedge.breaks import Breaks
 
-# Against effects, the weight is at most this, and costs at most BUDGET in Brier score when nothing breaks.
-MOST_FOR_EFFECTS, BUDGET = 0.25, 0.005
+# Against effects, the weight is at most this times their probability, and costs at most BUDGET in Brier score
+# when nothing breaks.
+MOST_FOR_EFFECTS, BUDGET = 0.4, 0.006
 # An artefact of how the rows were gathered has no reason to last, and accuracy on biased rows is worth less.
 ARTEFACT_BUDGET = 0.04
 # An environment with fewer held-out rows than this is too noisy to judge by.
@@ -21,10 +22,10 @@ def prior_weight(
 ) -> float:
     """`relevance` is by column, and `mixed(weight)` gives the predictions for some held-out rows."""
     stakes = relevance * breaks.probability * (breaks.trusted_shares > 0) * (breaks.hedged_shares < 1) + 1e-12
-    artefact = np.average(breaks.artefact, weights=stakes)
+    probability, artefact = np.average([breaks.probability, breaks.artefact], axis=1, weights=stakes)
     # If the ordinary learner is calibrated, moving a prediction costs the square of the move.
     costs = [np.average(((mixed(w) - mixed(0)) ** 2).sum(axis=1), weights=row_weights) / 2 for w in _WEIGHTS]
-    for_effects = min(MOST_FOR_EFFECTS, np.interp(BUDGET, costs, _WEIGHTS))
+    for_effects = min(MOST_FOR_EFFECTS * probability, np.interp(BUDGET, costs, _WEIGHTS))
     for_artefacts = min(artefact, np.interp(ARTEFACT_BUDGET, costs, _WEIGHTS))
     return max(for_effects, for_artefacts, _WEIGHTS[0])
 
