@@ -39,7 +39,9 @@ def keep(part: str, machine: str, csv: str) -> None:
 def kept(parts: str) -> pd.DataFrame:
     """The results of the parts that a pattern matches. Each file's first line names its machine."""
     return pd.concat(
-        pd.read_csv(path, skiprows=1).assign(machine=path.read_text(encoding="utf-8").partition("\n")[0])
+        pd.read_csv(path, skiprows=1, float_precision="round_trip").assign(
+            machine=path.read_text(encoding="utf-8").partition("\n")[0]
+        )
         for path in sorted(RESULTS.glob(f"{parts}.csv"))
     )
 
