@@ -60,8 +60,17 @@ def _renaming(X: pd.DataFrame, columns: Sequence[str], rng: np.random.Generator)
 
 
 def _bad_join(X: pd.DataFrame, columns: Sequence[str], rng: np.random.Generator) -> Fault:
-    shuffled = X[columns[0]].sample(frac=1, random_state=rng).set_axis(X.index)
-    return Fault(X.assign(**{columns[0]: shuffled}), [columns[0]])
+    return _from_other_rows(X, [columns[0]], rng)
+
+
+def _bad_join_of_several(X: pd.DataFrame, columns: Sequence[str], rng: np.random.Generator) -> Fault | None:
+    """A joined table of a few columns, which still agree with each other."""
+    others = rng.permutation(X.columns.drop(columns[0]))[: rng.integers(1, 4)].tolist()
+    return _from_other_rows(X, [columns[0], *others], rng) if 2 * (len(others) + 1) < X.shape[1] else None
+
+
+def _from_other_rows(X: pd.DataFrame, names: list[str], rng: np.random.Generator) -> Fault:
+    return Fault(X.assign(**X[names].sample(frac=1, random_state=rng).set_axis(X.index)), names)
 
 
 # Each is `fault(X, columns, rng)`. It strikes the first of `columns` that it can, or returns None.
@@ -76,4 +85,5 @@ REVERSIBLE = {
 FAULTS = REVERSIBLE | {
     "no-data code": _in_one_number(lambda x, rng: _in_some_rows(x, rng.choice([0, 0, -1, -99, 9999]), rng)),
     "bad join": _bad_join,
+    "bad join of several": _bad_join_of_several,
 }

@@ -16,19 +16,17 @@ from scipy.special import expit
 
 from simulation import Table, World, draw_world
 from simulation.kinds import DENSE_KINDS
-from simulation.regression import regress
+from simulation.regression import coefficient_table, products_for, regress
 from stablelearn._roles import environments
 from stablelearn._roles.evidence import OF_TABLE
 from stablelearn._roles.findings import MIN_ROWS, examine
-from stablelearn._roles.fitted_step import COEFFICIENTS, QUESTIONS, SPAN, TIMES, Places
+from stablelearn._roles.fitted_step import COEFFICIENTS, QUESTIONS, Places
 from stablelearn._roles.scores import sum_moments
 from stablelearn._tables.quantity import Quantity
 from stablelearn._tables.training import training_set
 
 N_WORLDS, QUICK_WORLDS, MOST_ROWS = 6000, 60, 25_000
 NUMERIC_WORLDS = 4400
-# A regression gets a product for each so many of its rarer answers. More hardly help on held-out worlds.
-CASES_PER_PRODUCT, MOST_PRODUCTS = 100, 40
 TRUTH = ["seed", "kind", "place"]
 
 
@@ -78,13 +76,8 @@ def fit_coefficients(columns: pd.DataFrame) -> pd.DataFrame:
     ]
     centred = evidence - evidence.mean()
     for question, (at, answer) in zip(QUESTIONS, asked_and_answer, strict=True):
-        n_rarer = min(answer[at].sum(), (~answer[at]).sum())
-        n_products = min(n_rarer // CASES_PER_PRODUCT, MOST_PRODUCTS)
-        fitted[question] = regress(centred[at], answer[at], weight[at], n_products)
-    weights, span = pd.DataFrame(fitted).fillna(0), evidence.agg(["min", "mean", "max"]).set_axis(SPAN).T
-    span.loc["intercept"] = 1, 0, 1
-    order = sorted(weights.index, key=lambda term: (TIMES in term, term != "intercept", OF_TABLE in term))
-    return span.join(weights, how="right").loc[order].rename_axis("term").round(3)
+        fitted[question] = regress(centred[at], answer[at], weight[at], products_for(answer[at]))
+    return coefficient_table(fitted, evidence)
 
 
 def main() -> None:

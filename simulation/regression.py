@@ -4,18 +4,35 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from stablelearn._roles.fitted_step import TIMES
+from stablelearn._roles.evidence import OF_TABLE
+from stablelearn._roles.fitted_step import SPAN, TIMES
 
 # The inverse strength of a light ridge on the standardised terms.
 C = 0.3
+# A regression gets a product for each so many of its rarer answers. More hardly help on held-out worlds.
+CASES_PER_PRODUCT, MOST_PRODUCTS = 100, 40
 
 
-def regress(evidence: pd.DataFrame, answers: pd.Series, weight: np.ndarray, n_products: int) -> pd.Series:
+def products_for(answers: pd.Series) -> int:
+    return min(min(answers.sum(), (~answers).sum()) // CASES_PER_PRODUCT, MOST_PRODUCTS)
+
+
+def coefficient_table(fitted: dict[str, pd.Series], evidence: pd.DataFrame) -> pd.DataFrame:
+    """The regressions side by side, with the span of each piece of `evidence`, as the product reads them."""
+    weights, span = pd.DataFrame(fitted).fillna(0), evidence.agg(["min", "mean", "max"]).set_axis(SPAN).T
+    span.loc["intercept"] = 1, 0, 1
+    order = sorted(weights.index, key=lambda term: (TIMES in term, term != "intercept", OF_TABLE in term))
+    return span.join(weights, how="right").loc[order].rename_axis("term").round(3)
+
+
+def regress(
+    evidence: pd.DataFrame, answers: pd.Series, weight: np.ndarray, n_products: int, with_squares: bool = True
+) -> pd.Series:
     """The intercept and each term's coefficient, in the evidence's own units.
 
     Each product that is added is the one with the largest score statistic (Rao 1948).
     """
-    first, second = np.triu_indices(evidence.shape[1])
+    first, second = np.triu_indices(evidence.shape[1], int(not with_squares))
     names = np.r_[evidence.columns, evidence.columns[first] + TIMES + evidence.columns[second]]
     values = evidence.to_numpy(np.float32)
     terms = np.c_[values, values[:, first] * values[:, second]]

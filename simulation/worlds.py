@@ -28,6 +28,7 @@ class Change:
     `cut` columns are set at random from their own distribution. `pushed` ones move by some standard
     deviations, and `scaled` ones spread by a factor. `relinked` multiplies a column's link from the label, or
     the strength of the selection on it: -1 reverses it. `label_push` moves the label's own rate or mean.
+    `hidden_pushed` moves variables that the table does not show, by their positions.
     """
 
     cut: tuple[str, ...] = ()
@@ -35,6 +36,7 @@ class Change:
     scaled: dict[str, float] = field(default_factory=dict)
     relinked: dict[str, float] = field(default_factory=dict)
     label_push: float = 0
+    hidden_pushed: dict[int, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,21 @@ class World:
     def _named(self, variables) -> list[str]:
         return sorted(self.names[j] for j in variables if j in self.names)
 
+    def descendants(self, names: list[str]) -> list[str]:
+        """The other columns that follow from some, except the label's own ancestors."""
+        positions = [j for j, name in self.names.items() if name in names]
+        follows = self._ancestry[positions].any(axis=0) & ~self._ancestry[:, self.label]
+        return self._named(set(np.flatnonzero(follows)) - set(positions))
+
     def _nearest_shown_children(self, parent: int) -> set[int]:
         children = {j for j, variable in enumerate(self.variables) if parent in variable.parents}
         return children.union(*(self._nearest_shown_children(j) for j in children if j not in self.names))
+
+    @property
+    def hidden_factors(self) -> list[int]:
+        """The variables that the table does not show, and that do not follow from the label."""
+        hidden = (j for j, variable in enumerate(self.variables) if variable.hidden)
+        return [j for j in hidden if not self._ancestry[self.label, j] and (j != SITE or self.has_sites)]
 
     @property
     def has_sites(self) -> bool:
@@ -143,6 +157,7 @@ class World:
                 scores = rng.permutation(scores, axis=1)
             scores = scores * change.scaled.get(name, 1)
             scores[-1] += change.label_push if j == self.label else change.pushed.get(name, 0)
+            scores[-1] += change.hidden_pushed.get(j, 0)
             values[j] = variable.settle(scores)
             site = values[SITE].astype(int) if j == SITE else site
         mechanisms = self.variables[self.label].mechanisms

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 
 from stablelearn import CRLRClassifier, StableClassifier, StableLearnWarning, load, save
 from stablelearn._batches.marginals import Marginal
@@ -110,6 +111,13 @@ def test_a_renamed_level_beside_new_gaps_is_not_also_called_new(stable):
     faulty = X.assign(plan=X.plan.replace("plus", "premium").mask(X.index % 10 == 0))
     finding = stable.check(faulty).loc["plan", "finding"]
     assert finding == "In 'plan', 'plus' is now 'premium'. 'plan' has lost 10% of its values to gaps."
+
+
+def test_a_mark_that_is_otherwise_blank_can_be_renamed(any_model):
+    (X, y), (new, _) = patients(3000, 0), patients(1000, 1)
+    model = clone(any_model).fit(X.assign(tall=pd.Series("x", X.index).where(X.height > 170)), y)
+    marks = pd.Series("ticked", new.index).where(new.height > 170)
+    assert model.check(new.assign(tall=marks)).loc["tall", "status"] == "renamed"
 
 
 def test_winter_is_no_thermometers_offset(any_model):

@@ -5,13 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stablelearn._batches import findings as status
-from stablelearn._batches.correction import Correction, Regressions, intercept_for, prior_correction
+from stablelearn._batches.correction import (
+    DOUBT_LEVELS,
+    Correction,
+    Regressions,
+    intercept_for,
+    prior_correction,
+)
 from stablelearn._batches.evidence import LEAST_RELEVANCE
 from stablelearn._batches.explanation import Explanation
 from stablelearn._batches.findings import Finding, Repair
 from stablelearn._batches.redraw import NEGLIGIBLE
 from stablelearn._batches.relearning import MAX_CLASSES, MAX_RELEARNED, relearned
-from stablelearn._core.output import listing
+from stablelearn._core.output import listing, percent
 from stablelearn._core.types import Array, Matrix
 
 # A new link that moves the margins by less than this deviation is no link.
@@ -75,12 +81,16 @@ def adaptation(found: Explanation) -> Adaptation:
 
     rows = model.tamed(found.restored)
     correction, strengths = None, np.zeros(len(model.schema.names))
-    if dropped.any() or found.means.rate is not None or found.selection:
-        read = learnable | (np.arange(len(columns)) == (found.selection.position if found.selection else -1))
-        old = Regressions(model.reference, dropped | (unread & dropped.any()), read, found.usable)
+    is_broken = dropped.any() or found.breaking.any()
+    if is_broken or found.means.rate is not None or found.selection:
+        read = learnable.copy()
+        if found.selection:
+            read[found.selection.position] = True
+        averaged_out = dropped | (unread & is_broken)
+        old = Regressions(model.reference, averaged_out, read, found.usable, found.breaking * ~unread)
         correction = old.filling(dropped & ~unread, loss, n_predicted)
         Z = correction.features(rows)
-        if correction.filled.size:
+        if correction.filled.size or found.breaking.any():
             correction = old.calibrated(correction, predict, rows, Z)
         if found.selection:
             correction = correction.plus(found.selection.margins, Z, columns[found.selection.position])
@@ -124,14 +134,13 @@ def _robustness(found: Explanation) -> float:
     is_lost = untrusted @ ~dropped < NEGLIGIBLE * untrusted.sum()
     if hedging.robustness == 1 or (is_lost and reference.relevance[is_left].max(initial=0) < LEAST_RELEVANCE):
         return 1.0
-    is_explained = found.means.rate is not None
-    return hedging.robustness if hedging.unstable.any() or (found.is_unverified and not is_explained) else 0.0
+    return hedging.robustness if hedging.unstable.any() or found.is_unverified else 0.0
 
 
 def remedy(finding: Finding, is_relearned: bool = False) -> str | None:
     """What `adapt` does about a finding, to end its sentence with."""
     if finding.status in (status.LINK_LOST, status.LINK_REVERSED, status.DISPLACED):
-        return "its link is learned anew" if is_relearned else "it is left out"
+        return _of_link(finding.is_sure, is_relearned)
     if finding.status == status.SELECTED:
         return "predictions allow for that"
     if finding.is_dropped:
@@ -139,6 +148,12 @@ def remedy(finding: Finding, is_relearned: bool = False) -> str | None:
     if not (finding.repair and finding.is_sure):
         return None
     return "those cells count as gaps" if finding.repair.codes else "that is undone"
+
+
+def _of_link(is_sure: bool, is_relearned: bool) -> str:
+    if not is_sure:
+        return "it counts for less"
+    return "its link is learned anew" if is_relearned else "it is left out"
 
 
 def _actions(found: Explanation, is_relearned: Array) -> dict[int, str]:
@@ -149,10 +164,10 @@ def _actions(found: Explanation, is_relearned: Array) -> dict[int, str]:
         if done := remedy(finding, is_relearned[finding.position]):
             column, sentence = int(model.reference.columns[finding.position]), finding.sentence
             actions[column] = f"{actions.get(column, '')} {capital(sentence)}, so {done}.".lstrip()
-    for j in np.flatnonzero(found.relinked).tolist():
-        done = "its link is learned anew" if is_relearned[j] else "it is left out"
-        sentence = capital(f"{model.name(j)} may have broken along with the rest, so {done}.")
-        actions.setdefault(int(model.reference.columns[j]), sentence)
+    for j in np.argsort(-found.breaking, kind="stable")[: np.sum(found.breaking > DOUBT_LEVELS[0])].tolist():
+        chance, done = percent(found.breaking[j]), _of_link(found.relinked[j], is_relearned[j])
+        sentence = f"{model.name(j)} may have lost its link with the label ({chance}), so {done}."
+        actions.setdefault(int(model.reference.columns[j]), capital(sentence))
     for column in np.flatnonzero(found.lacking).tolist():
         name = listing([model.schema.names[column]])
         actions.setdefault(column, f"The batch has no values of {name}, so it is left out.")
@@ -163,7 +178,8 @@ def _summary(found: Explanation, actions: list[str], robustness: float) -> str:
     sentences = actions[:MAX_SENTENCES]
     if len(actions) > MAX_SENTENCES:
         sentences.append(f"So it goes with {len(actions) - MAX_SENTENCES:,} more columns.")
-    sentences += [f"{capital(f.sentence)}; nothing is done." for f in found.findings if not f.is_sure][:3]
+    left_alone = [finding for finding in found.findings if not (finding.is_sure or remedy(finding))]
+    sentences += [f"{capital(finding.sentence)}; nothing is done." for finding in left_alone[:3]]
     if overview := found.overview():
         sentences.append(
             overview + (", and predictions follow that." if found.means.rate is not None else ".")

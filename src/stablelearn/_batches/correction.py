@@ -19,6 +19,9 @@ from stablelearn._tables.design import VALUE
 MAX_WITNESSES, TEACHING_ROWS, TEACHING_DRAWS = 14, 600, 8
 # An estimated rate is trusted as far as this error in it, for each unit of error in the margins.
 RATE_ERROR = 0.1
+# A doubtful column is averaged out of a third of the prediction above the first probability, and of two
+# thirds above the second.
+DOUBT_LEVELS = 1 / 6, 1 / 2
 
 Predict = Callable[[Matrix], Array]
 
@@ -103,19 +106,24 @@ class Correction:
 class Regressions:
     """Every feature's regression in training on the label and some witnesses, which stand in for `dropped`.
 
-    Masks are by summarised column. `at` lists the features of the witnesses and of the `relearned` columns,
-    and `is_witness` tells them apart. `coef` has a row for each feature of a witness, then for each class.
+    Arrays are by summarised column. `doubts` has the probability that each other column has broken too.
+    `at` lists the features of the witnesses and of the `relearned` columns, and `is_witness` tells them
+    apart. `coef` has a row for each feature of a witness, then for each class.
     """
 
-    def __init__(self, reference: Reference, dropped: Array, relearned: Array, usable: Array) -> None:
+    def __init__(
+        self, reference: Reference, dropped: Array, relearned: Array, usable: Array, doubts: Array
+    ) -> None:
         moments, scores = reference.moments, reference.scores
         C, owner, size = moments.covariance, scores.owner, len(scores.owner)
         self.reference, self.dropped, self.relearned = reference, dropped, relearned
-        own, variances = np.flatnonzero(dropped[owner] & scores.is_drawn), np.diag(C).clip(1e-9)
+        self.unread = [dropped | (doubts > level) for level in DOUBT_LEVELS] + [dropped]
+        widest = self.unread[0]
+        own, variances = np.flatnonzero(widest[owner] & scores.is_drawn), np.diag(C).clip(1e-9)
         shared = (C[:size, own] ** 2 / np.outer(variances[:size], variances[own])).max(axis=1, initial=0)
         ties = np.zeros(len(dropped))
         np.maximum.at(ties, owner, shared * scores.is_drawn)
-        ties = (ties + reference.relevance) * (usable & ~dropped) * dropped.any()
+        ties = (ties + reference.relevance) * (usable & ~dropped) * widest.any()
         witnesses = np.argsort(-ties, kind="stable")[:MAX_WITNESSES]
         witnesses = witnesses[ties[witnesses] > CHANCE_CHI_SQUARE / moments.n]
         self.read = np.union1d(witnesses, np.flatnonzero(relearned))
@@ -169,11 +177,10 @@ class Regressions:
     def calibrated(self, start: Correction, predict: Predict, encoded: Matrix, Z: Array) -> Correction:
         """`start`, fitted to the predictions that averaging over draws of the dropped columns gives."""
         rows = sample_positions(len(Z), TEACHING_ROWS)
-        encoded, Z, reference = encoded[rows], Z[rows], self.reference
-        versions = Redraw(
-            reference, reference.columns[self.dropped], TEACHING_DRAWS, QUICK_FEATURES
-        ).versions(encoded)
-        averaged = predict(stack(versions)).reshape(TEACHING_DRAWS, len(rows), -1).mean(axis=0)
+        encoded, Z = encoded[rows], Z[rows]
+        sets, counts = np.unique(self.unread, axis=0, return_counts=True)
+        parts = [self._averaged(predict, encoded, unread) for unread in sets]
+        averaged = np.average(parts, axis=0, weights=counts)
         margins = start.margins(predict, encoded, Z)
         missed, fits = start.loss.margins_of(averaged) - margins, []
         for k, weight in enumerate((start.loss.variances(averaged) + 0.01).T):
@@ -182,3 +189,10 @@ class Regressions:
             fits.append(np.linalg.solve((D.T * weight) @ D + ridge, (D.T * weight) @ missed[:, k]))
         fit = np.array(fits).T
         return replace(start, slope=1 + fit[0], intercept=fit[1], coef=fit[2:])
+
+    def _averaged(self, predict: Predict, encoded: Matrix, unread: Array) -> Array:
+        if not unread.any():
+            return predict(encoded)
+        redraw = Redraw(self.reference, self.reference.columns[unread], TEACHING_DRAWS, QUICK_FEATURES)
+        versions = stack(redraw.versions(encoded))
+        return predict(versions).reshape(TEACHING_DRAWS, encoded.shape[0], -1).mean(axis=0)

@@ -39,13 +39,8 @@ def best_estimate(found: Explanation, best: Adaptation, current: Adaptation | No
     if best.correction is not None:
         return best
     # The suspects' links are taken on trust only in the population that showed them.
-    robustness = DEFAULT_ROBUSTNESS if _has_moved(found) else 0.0
+    robustness = DEFAULT_ROBUSTNESS if found.has_moved else 0.0
     return replace(best, robustness=robustness, requested=None)
-
-
-def _has_moved(found: Explanation) -> bool:
-    """POPULATION is also the explanation of a batch in which nothing moved."""
-    return found.means.kind == POPULATION and found.last.has_moved()[found.usable & ~found.dropped].any()
 
 
 def _repaired_columns(adapted: Adaptation) -> set[int]:
@@ -69,7 +64,7 @@ def doubts(found: Explanation) -> list[str]:
     if found.n_rows < MIN_ROWS:
         mix = found.model.target.mix_name
         reasons.append(f"under {MIN_ROWS} rows cannot show a broken link or a change in the {mix}")
-    elif _has_moved(found):
+    elif found.has_moved:
         reasons.append("the population has moved, and only labels can show whether the label moved with it")
     unsure = [f.position for f in found.findings if not f.is_sure or f.status == status.UNEXPLAINED]
     if unsure:

@@ -8,24 +8,26 @@ import numpy as np
 
 from stablelearn._batches import findings as status
 from stablelearn._batches.comparison import Comparison
+from stablelearn._batches.decision import decide, shipped_coefficients
 from stablelearn._batches.evidence import MIN_RECORDING_ROWS, MIN_ROWS
 from stablelearn._batches.findings import Finding, Repair, repaired
 from stablelearn._batches.fitted import Fitted
 from stablelearn._batches.levels import lost_shares, lost_values, recoded_levels
-from stablelearn._batches.links import Evidence, Links
-from stablelearn._batches.means import CLASS_MIX, NOTHING, OWN_RATE, POPULATION, Means, explain_means
+from stablelearn._batches.links import Evidence
+from stablelearn._batches.means import CLASS_MIX, NOTHING, POPULATION, Means
 from stablelearn._batches.recording import plain_faults, weighed_faults
-from stablelearn._batches.selection import Selection, find_selection
+from stablelearn._batches.relations import Relations
+from stablelearn._batches.selection import Selection
 from stablelearn._core.arrays import to_dense
 from stablelearn._core.output import percent
 from stablelearn._core.types import Array, Matrix, Table
-from stablelearn._roles.table import SURE_CAUSE
 from stablelearn._tables.columns import DATE
 
 # A link that is left at less than this share of itself is reversed.
 REVERSED = -0.2
-# In nats: evidence of about three to one that a link is intact.
-CLEARED = -1
+# A link is taken for broken when that is twice as likely as not, and reported when it is as likely as not.
+# An explanation that has passed its own test is given up only if it is twice as likely to be false.
+BROKEN, REPORTED, DOUBTED = 2 / 3, 1 / 2, 1 / 3
 
 
 @dataclass
@@ -33,8 +35,9 @@ class Explanation:
     """What happened to the `raw` rows of a batch. Masks and arrays are by summarised column.
 
     `encoded` is the batch as it came, and `restored` with the sure repairs made; `first` and `last` compare
-    each with training. `usable` marks the columns that can witness for others, and `relinked` those whose
-    link with the label must be learned anew. `is_unverified` says that the batch cannot clear the suspects.
+    each with training. `usable` marks the columns that can witness for others, and `breaking` is the
+    probability that a column's link with the label has broken, or 0 throughout if that is not the
+    explanation. `is_unverified` says that the batch cannot clear the suspects.
     """
 
     model: Fitted
@@ -50,7 +53,7 @@ class Explanation:
         columns = self.model.reference.columns
         # Later dates are normal, so a date is checked for gaps alone.
         self.usable = np.array([self.model.schema.kinds[j] != DATE for j in columns], dtype=bool)
-        self.relinked = np.zeros_like(self.usable)
+        self.breaking = np.zeros(len(columns))
         self.restored = self.encoded
         self.first = self.last = self._compared()
 
@@ -61,6 +64,17 @@ class Explanation:
     @property
     def repairs(self) -> list[Repair]:
         return [found.repair for found in self.findings if found.repair and found.is_sure]
+
+    @property
+    def relinked(self) -> Array:
+        """Whether each column's link with the label must be learned anew."""
+        return self.breaking > BROKEN
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether the population has. POPULATION may also explain a batch in which nothing moved."""
+        is_intact = self.usable & (self.breaking < DOUBTED)
+        return self.means.kind == POPULATION and bool(self.last.has_moved()[is_intact].any())
 
     @property
     def dropped(self) -> Array:
@@ -99,8 +113,7 @@ class Explanation:
             rows = f"{self.n_rows} rows are" if self.n_rows > 1 else "One row is"
             return f"{rows} too few to judge links or the {target.mix_name}; it takes {MIN_ROWS}"
         if (rate := self.means.rate) is None:
-            has_moved = self.means.kind == POPULATION and self.last.has_moved()[self.usable].any()
-            return "The population has moved" if has_moved else None
+            return "The population has moved" if self.has_moved else None
         new, old = target.describe_rates(rate, self.model.reference.base_rate)
         what = f"The {target.mix_name}" if self.means.kind == CLASS_MIX else "The label's own rate"
         return f"{what} seems to have moved: about {new}, against {old} in training"
@@ -108,6 +121,14 @@ class Explanation:
 
 def explain(model: Fitted, raw: Table, encoded: Matrix) -> Explanation:
     """`encoded` is the encoding of the raw table `raw`, with gaps for the columns that it lacks."""
+    found = explain_recording(model, raw, encoded)
+    if found.usable.size and found.n_rows >= MIN_ROWS:
+        _explain_relations(found)
+    return found
+
+
+def explain_recording(model: Fitted, raw: Table, encoded: Matrix) -> Explanation:
+    """The part of the explanation that is about how each column was recorded."""
     found = Explanation(model, raw, encoded)
     if not found.usable.size:
         return found
@@ -117,51 +138,27 @@ def explain(model: Fitted, raw: Table, encoded: Matrix) -> Explanation:
     found.add(plain_faults(model, found.last.X, found.usable))
     if found.n_rows >= MIN_RECORDING_ROWS:
         found.add(weighed_faults(model, found.last, found.usable))
-    if found.n_rows >= MIN_ROWS:
-        _explain_relations(found)
     return found
 
 
 def _explain_relations(found: Explanation) -> None:
-    model, pair, reference = found.model, found.last, found.model.reference
-    exempt = model.hedging.stable[reference.columns] if model.hedging else np.zeros_like(found.usable)
-    watched = pair.watched(found.usable)
-    means, base = explain_means(pair, watched, model.target), reference.base_rate
-    # A label that varies less ties its effects less to its causes, by about this share.
-    variance = model.target.variance_at
-    rate = means.possible_rate if means.rate is None else means.rate
-    slack = 0 if rate is None else 0.6 * max(1 - variance(rate) / variance(base), 0)
-    links = Links(pair, watched, exempt, slack)
-    broken = links.broken()
-    evidence = found.links = links.weigh(broken)
-    if (broken.any() or means.kind != OWN_RATE) and (
-        selection := find_selection(
-            pair, watched, ~exempt & ~model.distrusted[reference.columns], broken, model.target.loss
-        )
-    ):
-        found.selection, found.means, found.is_unverified = selection, Means(POPULATION), False
-        found.findings.append(_selected(model, selection))
-        return
-    implicated, roles = links.implicated(broken), reference.roles
-    if (broken & (roles.breaking > 0.5)).any():
-        # Someone is acting on the columns, and a cause that is set from outside still acts on the label.
-        # That cuts its ties with the other columns, but does not reverse them.
-        broken = broken & ((roles.cause < SURE_CAUSE) | (evidence.share + evidence.error < REVERSED))
-    found.findings += _broken_links(model, broken, evidence)
-    if broken.any():
-        broken = (_with_followers(found, broken) | implicated) & ~exempt
-        means = explain_means(pair, watched & ~broken, model.target)
-        # What moved the means is less sure once links have broken, so a new rate is not followed.
-        means = means if means.rate is None else Means(POPULATION)
-    if means.pushed is not None:
-        for j in np.flatnonzero(means.pushed).tolist():
-            sentence = f"{model.name(j)} has moved, while the label's causes have not"
-            found.findings.append(Finding(j, status.DISPLACED, sentence))
-        broken |= _with_followers(found, means.pushed) & ~exempt
-    found.means, found.relinked = means, broken
-    found.is_unverified = (
-        links.is_unverified(model.hedging.importances[reference.columns], broken) if model.hedging else False
-    )
+    model = found.model
+    seen = Relations.of(model, found.last, found.usable)
+    chances, links = decide(seen, shipped_coefficients()), seen.links
+    found.links, found.is_unverified = links.weigh(seen.parted), False
+    found.means = seen.means if seen.means.rate is None else Means(POPULATION)
+    if seen.selection and chances.selected > DOUBTED:
+        found.selection = seen.selection
+        found.findings.append(_selected(model, seen.selection))
+    elif seen.means.rate is not None and chances.new_rate > REPORTED:
+        base = model.reference.base_rate
+        found.means = Means(seen.means.kind, base + chances.new_rate * (seen.means.rate - base))
+    elif chances.broken.max() > DOUBTED:
+        found.breaking = chances.broken
+        found.links = links.weigh(found.relinked)
+        found.findings += _broken_links(found, found.links, seen.parted)
+    elif model.hedging:
+        found.is_unverified = links.is_unverified(model.hedging.importances[model.reference.columns])
 
 
 def _selected(model: Fitted, selection: Selection) -> Finding:
@@ -171,22 +168,22 @@ def _selected(model: Fitted, selection: Selection) -> Finding:
     return Finding(j, status.SELECTED, sentence, link=share)
 
 
-def _with_followers(found: Explanation, broken: Array) -> Array:
-    """The columns that are tied to the label through a broken one have a new link too, unless cleared."""
-    source, follower = found.model.reference.roles.follows.T
-    is_cleared = found.links.factor < CLEARED if found.links else np.False_
-    return broken | (np.isin(np.arange(len(broken)), follower[broken[source]]) & found.usable & ~is_cleared)
-
-
-def _broken_links(model: Fitted, broken: Array, evidence: Evidence) -> Iterator[Finding]:
-    for j in np.flatnonzero(broken).tolist():
-        share, error = float(evidence.share[j]), evidence.error[j]
+def _broken_links(found: Explanation, evidence: Evidence, parted: Array) -> Iterator[Finding]:
+    """A finding for each likely broken column that shows it, and is not only thought to follow the others."""
+    model, has_moved = found.model, found.last.has_moved()
+    for j in np.flatnonzero(found.breaking > REPORTED).tolist():
+        share, error, is_sure = float(evidence.share[j]), evidence.error[j], bool(found.relinked[j])
+        has, be = ("has", "is") if is_sure else ("may have", "may be")
         tie = f"The link of {model.name(j)} with the "
         tie += "label" if model.reference.roles.is_suspect[j] else "other columns"
+        if not parted[j] and evidence.factor[j] <= 0:
+            if has_moved[j]:
+                sentence = f"{model.name(j)} {has} moved for a reason other than the label"
+                yield Finding(j, status.DISPLACED, sentence, is_sure=is_sure)
+            continue
+        kind, sentence = status.LINK_LOST, f"{tie} {has} weakened to about {percent(share)} of its strength"
         if share + error < REVERSED:
-            yield Finding(j, status.LINK_REVERSED, f"{tie} has reversed", link=share)
+            kind, sentence = status.LINK_REVERSED, f"{tie} {has} reversed"
         elif share < max(2 * error, -REVERSED):
-            yield Finding(j, status.LINK_LOST, f"{tie} is gone, as after a bad join", link=share)
-        else:
-            sentence = f"{tie} has weakened to about {percent(share)} of its strength"
-            yield Finding(j, status.LINK_LOST, sentence, link=share)
+            sentence = f"{tie} {be} gone, as after a bad join"
+        yield Finding(j, kind, sentence, is_sure=is_sure, link=share)

@@ -174,7 +174,7 @@ def _identity(reference: Reference, ignored: Array, loss: Loss, n_predicted: int
     widths = np.bincount(reference.scores.owner, minlength=len(reference.columns))[order]
     none, read = np.zeros((2, len(reference.columns)), dtype=bool)
     read[order[widths.cumsum() <= MAX_COEFFICIENTS // loss.n_outputs]] = True
-    regressions = Regressions(reference, none, read, none)
+    regressions = Regressions(reference, none, read, none, none)
     linear = regressions.filling(none, loss, n_predicted)
     scores = replace(linear.scores, squared=np.flatnonzero(np.isin(regressions.at, reference.scores.squared)))
     empty = np.zeros((len(scores.owner), 0))

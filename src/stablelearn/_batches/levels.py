@@ -13,6 +13,7 @@ from stablelearn._batches.evidence import FALSE_ALARM, MIN_COUNT, REPAIR_ODDS, l
 from stablelearn._batches.findings import Finding, Repair
 from stablelearn._batches.fitted import Fitted
 from stablelearn._batches.recording import ALL_GONE, percent
+from stablelearn._core.arrays import reciprocal
 from stablelearn._core.output import listing
 from stablelearn._core.types import Array, Table
 from stablelearn._tables.columns import factorize
@@ -104,7 +105,9 @@ def _renamed(pair: Comparison, j: int, series: pd.Series, is_unknown: Array) -> 
     counts = np.bincount(rows[is_unknown], minlength=len(spellings))
     new = np.argsort(-counts, kind="stable")[:MAX_SPELLINGS]
     # A level that fills the whole batch is a new month or site, and has no other rows to be told from.
-    new = new[(counts[new] >= MIN_COUNT) & (counts[new] < np.count_nonzero(rows >= 0))]
+    # Beside a single level, the gaps are such rows.
+    n_told_apart = np.count_nonzero(rows >= 0) if np.count_nonzero(shares) > 1 else n
+    new = new[(counts[new] >= MIN_COUNT) & (counts[new] < n_told_apart)]
     known = pair.X[:, j]
     seen = np.bincount(known[~np.isnan(known)].astype(int), minlength=len(shares))[: len(shares)] / n
     old = np.flatnonzero((seen < 0.7 * shares) & ((shares - seen) * n >= MIN_COUNT))
@@ -134,7 +137,9 @@ def _profiles(pair: Comparison, j: int, others: Array, members: Array, old: Arra
     if design.level[own[0]] >= 0:
         covariance = C[np.ix_(at, own[old])]
     else:
-        covariance = C[at, own[0], None] * (2 * old - 1) / design.inverse_scale[own[0]]
+        # Of two levels, a feature marks the second. A single level has only the mark of its gaps.
+        mark = own[np.argmax(design.inverse_scale[own] > 0)]
+        covariance = C[at, mark, None] * (2 * old - 1) * reciprocal(design.inverse_scale[mark])
     expected = covariance / shares[old] / np.sqrt(np.diag(C)[at, None])
     coef = np.linalg.solve(pair.ridged(others), expected)
     counts = members.sum(axis=1, keepdims=True)

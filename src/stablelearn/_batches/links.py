@@ -29,8 +29,6 @@ EXACT = 0.2
 TIERS = (0.15, 0.5)
 # From this probability of being a cause, a column vouches for the side of a broken link that it is on.
 VOUCHING_CAUSE = 0.8
-# Once a link has broken, the hedge stays if this share of the model's reliance may have broken unseen.
-DOUBTFUL = 0.05
 # If more columns than this moved on their own account, no few interventions explain the batch.
 MOST_MOVED = 7
 
@@ -153,24 +151,21 @@ class Links:
         # The prior alone never convicts, or each column left out would take the others' witnesses with it.
         return self.weigh(broken).factor + np.minimum(self.prior(broken), -1)
 
-    def implicated(self, broken: Array) -> Array:
-        """The other columns that are likelier broken than not, if only because nothing clears them."""
-        return self.allowed & ~broken & (self.weigh(broken).factor + self.prior(broken) > 0)
-
-    def is_unverified(self, importances: Array, broken: Array) -> bool:
-        """Whether the batch says too little of the other suspects, or comes from quite another population."""
+    def shifts(self) -> tuple[Array, Array]:
+        """How far each column's mean surely moved, and how far given the other columns, in deviations."""
         pair = self.slopes.pair
-        at = pair.of_columns(self.watched & ~broken)
+        at = pair.of_columns(self.watched)
+        squares = np.bincount(pair.owner[at], pair.shift[at] ** 2 - pair.noise, len(self.watched))
         precision = np.linalg.inv(pair.ridged(at))
-        own_moves = np.abs(precision @ pair.shift[at]) / np.sqrt(np.diag(precision))
-        if np.count_nonzero(pair.by_column(own_moves, at) > pair.least_move) > MOST_MOVED:
+        own = np.abs(precision @ pair.shift[at]) / np.sqrt(np.diag(precision))
+        return np.sqrt(squares.clip(0)), pair.by_column(own, at)
+
+    def is_unverified(self, importances: Array) -> bool:
+        """Whether the batch says too little of the suspects, or comes from quite another population."""
+        if np.count_nonzero(self.shifts()[1] > self.slopes.pair.least_move) > MOST_MOVED:
             return True
-        risk, factor = importances * self.roles.breaking * ~broken, self.weigh(broken).factor
-        before = logit(PRIORS.suspect_link)
-        if broken.any():
-            return bool(
-                risk @ expit(logit(PRIORS.further_link) + factor) > DOUBTFUL * (importances @ ~broken)
-            )
+        risk, before = importances * self.roles.breaking, logit(PRIORS.suspect_link)
+        factor = self.weigh(np.zeros_like(self.watched)).factor
         return bool(risk @ expit(before + factor) > risk.sum() * expit(before))
 
     def _grown(self, broken: Array, preferred: Array) -> Array:

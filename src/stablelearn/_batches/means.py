@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import logsumexp, softmax
 
 from stablelearn._batches.comparison import Comparison
-from stablelearn._batches.evidence import LEAST_RELEVANCE, PRIORS, log_student
+from stablelearn._batches.evidence import PRIORS, log_student
 from stablelearn._core.types import Array
 from stablelearn._tables.target import Target
 
@@ -24,25 +24,21 @@ LOG_ODDS_SIZE = 1.7
 # Columns that a move should leave still stray by this share of it, since links are not linear; and
 # the label's effects by the second share of a move in its own rate.
 STRAY, RATE_STRAY = 0.1, 0.15
-# A new rate that shows in one effect alone is this likely to be a change in that effect; a mix, half so.
-UNCORROBORATED = 0.8
-# The other effects must show this part of a new rate to vouch for it.
-CORROBORATION = 3
-# A new rate is followed, in proportion to its probability, from this one. A push needs the second.
-RATE_CHANCE, PUSH_CHANCE = 0.4, 0.7
+# A new rate is on offer from this probability.
+RATE_CHANCE = 0.1
 
 
 @dataclass(frozen=True)
 class Means:
-    """The likeliest `kind` of move; the label's new `rate`, if any; and the mask of `pushed` columns.
+    """The likeliest `kind` of move; or, with a `rate`, the likeliest kind in which the label's rate is new.
 
-    `possible_rate` fits best of all, but is not followed, since a change in one column would look the same.
+    `of_rate` and `of_push` are the chances of a new rate and of a push on the suspects, by the means alone.
     """
 
     kind: str
     rate: Array | None = None
-    pushed: Array | None = None
-    possible_rate: Array | None = None
+    of_rate: float = 0.0
+    of_push: float = 0.0
 
 
 class _Shifts:
@@ -72,10 +68,8 @@ class _Shifts:
         gain = step @ gram @ step / noise - np.linalg.slogdet(gram * size**2 / noise)[1]
         return float(_log_gaussian(self.whitened, noise) + gain / 2), step
 
-    def by_rate(self, follows: Array, target: Target) -> tuple[float, Array, float]:
-        """The evidence that the label's rate changed and the features in `follows` with it; that rate; and
-        the chance that a change in one column only looks like it.
-        """
+    def by_rate(self, follows: Array, target: Target) -> tuple[float, Array]:
+        """The evidence that the label's rate changed and the features in `follows` with it; and that rate."""
         pair, held = self.pair, self.at[~follows]
         coef = np.linalg.solve(pair.ridged(held), pair.to_label[held])
         free = (1.02 + len(held) / pair.n_training) * np.eye(coef.shape[1]) - pair.to_label[held].T @ coef
@@ -89,7 +83,6 @@ class _Shifts:
         # Only a new class mix moves the means exactly along those directions.
         noise += (RATE_STRAY * size * np.linalg.norm(directions)) ** 2 / follows.sum() * (not follows.all())
         evidence, _ = self.along(directions, RATE_SIZE, float(noise))
-        doubt = UNCORROBORATED / (1 + follows.all()) * self._rests_on_one(direct @ step, follows)
         # Their errors lengthen the directions, which would shorten the step.
         lengths, axes = np.linalg.eigh(directions.T @ directions)
         lengths = np.maximum(lengths - follows.sum() / pair.n_training, lengths / 2) + noise / RATE_SIZE**2
@@ -99,17 +92,7 @@ class _Shifts:
         # A rate that is impossible by many errors is no explanation, and one near zero is an unlikely one.
         step_back = np.linalg.lstsq(pair.unwhiten, rate - possible)[0]
         evidence += log_student(change, LOG_ODDS_SIZE, 8) - log_student(0, LOG_ODDS_SIZE, 8)
-        return float(evidence - np.sum((directions @ step_back) ** 2) / noise / 2), possible, doubt
-
-    def _rests_on_one(self, shift: Array, follows: Array) -> float:
-        """From 0, if the other columns would show this shift plainly, to 1, if only one column does."""
-        owner = self.pair.owner[self.at]
-        known = ~follows | (owner == owner[np.argmax(np.abs(shift))])
-        alone = shift[known] @ np.linalg.solve(self.pair.ridged(self.at[known]), shift[known])
-        others = max(np.sum(self.whiten(shift) ** 2) - alone, 0)
-        # An effect's near relatives move with it, whatever moved it. So they must say much, not only be sure.
-        unsure = max(1 - np.sqrt(others / self.noise) / 3, 0) if follows.all() else 1
-        return float(unsure * (others < alone / CORROBORATION))
+        return float(evidence - np.sum((directions @ step_back) ** 2) / noise / 2), possible
 
 
 def _log_gaussian(values: Array, variance: Array | float) -> Array:
@@ -130,37 +113,28 @@ def explain_means(pair: Comparison, usable: Array, target: Target) -> Means:
     led = [shifts.along(shifts.root[owner == j].T, 0.5, pair.noise)[0] for j in leaders]
     by_one = logsumexp(led, b=1 - 0.9 * roles.breaking[leaders]) - np.log(len(np.unique(owner)))
     moves = [shifts.among(np.ones_like(suspect)), by_one]
-    odds, rates, doubts = {NOTHING: shifts.still()}, {}, {}
+    odds, rates = {NOTHING: shifts.still()}, {}
     if suspect.any() and not suspect.all():
         moves.append(shifts.among(~suspect))
         odds[PUSH] = shifts.among(suspect, SIZES[3:]) + np.log(PRIORS.push / 0.4)
     odds[POPULATION] = logsumexp(moves) - np.log(len(moves))
 
     if pair.to_label.size:
-        evidence, rates[CLASS_MIX], doubts[CLASS_MIX] = shifts.by_rate(np.ones_like(suspect), target)
+        evidence, rates[CLASS_MIX] = shifts.by_rate(np.ones_like(suspect), target)
         odds[CLASS_MIX] = evidence + np.log(PRIORS.class_mix / 0.4)
         # Which columns are effects is uncertain, so a wider and a narrower guess are tried too.
         sure, moved = roles.breaking[owner] > 0.7, np.isin(owner, owner[distance > 3 * pair.noise**0.5])
         guesses = {0: suspect, 1: sure, 2: (sure | moved) & ~roles.is_cause[owner]} if suspect.any() else {}
         for number, effects in guesses.items():
             if effects.any() and not effects.all() and not (number and (effects == suspect).all()):
-                evidence, rate, doubt = shifts.by_rate(effects, target)
+                evidence, rate = shifts.by_rate(effects, target)
                 evidence += np.log(PRIORS.own_rate / 0.4 / (5 if number else 1))
                 if evidence > odds.get(OWN_RATE, -np.inf):
-                    odds[OWN_RATE], rates[OWN_RATE], doubts[OWN_RATE] = evidence, rate, doubt
+                    odds[OWN_RATE], rates[OWN_RATE] = evidence, rate
 
     chance = dict(zip(odds, softmax([*odds.values()]).tolist(), strict=True))
-    chance |= {kind: chance[kind] * (1 - doubts[kind]) for kind in rates}
     of_rate, of_push = sum(chance[kind] for kind in rates), chance.get(PUSH, 0.0)
-    if of_rate > RATE_CHANCE:
-        rate = (1 - of_rate) * pair.reference.base_rate + sum(chance[kind] * rates[kind] for kind in rates)
-        return Means(max(rates, key=chance.__getitem__), rate)
-    pushed = np.zeros_like(usable)
-    pushed[owner[suspect & pair.linear[at] & (distance > pair.least_move)]] = True
-    # If any column that moved is a cause after all, the others may have followed it.
-    # And the columns that stood still must say something of the label, or their stillness shows nothing.
-    has_witness = pair.reference.relevance[owner[~suspect]].clip(0).sum() > LEAST_RELEVANCE
-    if pushed.any() and has_witness and of_push * (1 - roles.cause[pushed].max()) > PUSH_CHANCE:
-        return Means(PUSH, pushed=pushed)
-    possible = rates.get(max(odds, key=odds.__getitem__))
-    return Means(NOTHING if chance[NOTHING] > 0.5 else POPULATION, possible_rate=possible)
+    if of_rate < RATE_CHANCE:
+        return Means(NOTHING if chance[NOTHING] > 0.5 else POPULATION, of_push=of_push)
+    rate = np.average([*rates.values()], axis=0, weights=[chance[kind] for kind in rates])
+    return Means(max(rates, key=chance.__getitem__), rate, of_rate, of_push)

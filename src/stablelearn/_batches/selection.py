@@ -14,6 +14,7 @@ from stablelearn._batches.comparison import Comparison
 from stablelearn._batches.evidence import FALSE_ALARM, PRIORS
 from stablelearn._core.losses import Loss
 from stablelearn._core.types import Array
+from stablelearn._roles.evidence import Evidence
 
 # Named limits on time: the features that explanations are compared on, and the columns tried in full.
 MAX_FEATURES, MAX_TRIED = 64, 4
@@ -26,11 +27,15 @@ CHANCE_MISFIT = 0.35
 
 
 class Selection(NamedTuple):
-    """The summarised column, the `share` of its link that is left, and what to add to each row's margins."""
+    """The summarised column, the `share` of its link that is left, and what to add to each row's margins.
+
+    `evidence` is what speaks for and against this explanation.
+    """
 
     position: int
     share: float
     margins: Array
+    evidence: Evidence
 
 
 class _Fit(NamedTuple):
@@ -157,8 +162,14 @@ def find_selection(
     for j in suspects[np.argsort(-reference.relevance[suspects])[:MAX_TRIED]]:
         prior = np.log(PRIORS.suspect_link * reference.roles.breaking[j])
         rival = min(rival, moments.without(np.arange(len(broken)) == j) - prior)
-    if rival - fit.misfit + np.log(PRIORS.selection / len(columns)) < 0:
+    if (odds := rival - fit.misfit + np.log(PRIORS.selection / len(columns))) < 0:
         return None
+    evidence = {
+        "selection_odds": np.log1p(odds),
+        "selection_test": np.log1p(surplus[best]),
+        "selection_misfit": np.log1p(fit.misfit / by_chance(len(at))),
+        "selection_rate_change": np.abs(fit.mean).max(),
+    }
     Z, spread = pair.Z[:, at[fit.own]], moments.before[np.ix_(fit.own, fit.own)]
     new, old = (
         reference.base_rate + whitened @ pair.unwhiten.T
@@ -170,4 +181,4 @@ def find_selection(
     noise = reference.unexplained(watched) / max(1 - np.trace(explained), LEAST_SHARE)
     gain = loss.with_noise(min(noise, 1)).with_evidence(np.zeros((1, 1)))[1]
     share = np.sum(fit.new @ spread * fit.old) / (np.trace(explained) + pair.noise)
-    return Selection(int(columns[best]), float(share), gain * change)
+    return Selection(int(columns[best]), float(share), gain * change, evidence)

@@ -131,6 +131,16 @@ class Slopes:
         first, second = (self._total((vectors[:, 0] + sign * vectors[:, -1]) ** 2) for sign in (1, -1))
         return first > np.maximum(second, 0.1 * first.max()), second > np.maximum(first, 0.1 * second.max())
 
+    def ties(self) -> tuple[Array, Array, Array]:
+        """Each pair of columns' squared correlation in training, and how much is surely kept and lost."""
+        own, is_other = np.eye(self.n_columns)[self.owner], self.owner[:, None] != self.owner
+        expected = self.before * np.outer(self.narrowed, self.narrowed)
+        products = 1, expected**2, expected * self.after
+        pairs, before, both = (own.T @ (values * is_other) @ own for values in products)
+        before = (before - pairs / self.pair.n_training).clip(0)
+        error = np.sqrt(before * self.pair.noise)
+        return before, (both - error).clip(0, before), (before - both - error).clip(0, before)
+
     def predictable(self, columns: Array) -> float:
         """The share of the label's variance that some columns explained in training."""
         at = np.flatnonzero(columns[self.owner])

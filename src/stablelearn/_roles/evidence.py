@@ -64,7 +64,7 @@ def gather_evidence(
     frame = pd.DataFrame(evidence).iloc[variates.twin[:n_columns]].reset_index(drop=True)
     contribution, error = trees.singly
     return frame.assign(
-        tree_z=_signed_log(contribution / (error + 1e-4)),
+        tree_z=signed_log(contribution / (error + 1e-4)),
         tree_contribution=np.sqrt((contribution - error).clip(0)),
         interaction=np.log(interaction.clip(1)),
         table_columns=np.log(n_columns),
@@ -83,11 +83,11 @@ def of_recording(moments: Moments) -> Evidence:
     }
 
 
-def _log_odds(probability: Array) -> Array:
-    return logit(0.01 + 0.98 * probability.clip(0, 1))
+def log_odds(probability: Array | float) -> Array:
+    return logit(0.01 + 0.98 * np.clip(probability, 0, 1))
 
 
-def _signed_log(values: Array) -> Array:
+def signed_log(values: Array) -> Array:
     return np.sign(values) * np.log1p(np.abs(values))
 
 
@@ -95,9 +95,9 @@ def _of_graphs(posterior: Posterior) -> Evidence:
     parent, child, among = posterior.edge[:-1, -1], posterior.edge[-1, :-1], posterior.edge[:-1, :-1]
     return {
         "graph_parent": parent,
-        "graph_adjacent": _log_odds(parent + child),
-        "graph_ancestor": _log_odds(posterior.path[:-1, -1]),
-        "graph_descendant": _log_odds(posterior.path[-1, :-1]),
+        "graph_adjacent": log_odds(parent + child),
+        "graph_ancestor": log_odds(posterior.path[:-1, -1]),
+        "graph_descendant": log_odds(posterior.path[-1, :-1]),
         "graph_own_parents": np.log1p(among.sum(axis=0)),
         "graph_own_children": np.log1p(among.sum(axis=1)),
         "graph_descendant_of_collider": posterior.path[-1, :-1] * np.log1p(parent.sum()),
@@ -108,11 +108,11 @@ def _of_graphs(posterior: Posterior) -> Evidence:
 
 
 def _of_classes(pooled: Posterior, classes: ByClass) -> Evidence:
-    descendant, difference = _log_odds(pooled.path[-1, :-1]), np.log(max(classes.chi_square, 1))
+    descendant, difference = log_odds(pooled.path[-1, :-1]), np.log(max(classes.chi_square, 1))
     gain = np.zeros_like(descendant)
     if (purer := classes.posterior) is not None:
         at = np.flatnonzero(purer.weighed[: len(gain)])
-        gain[at] = _log_odds(purer.path[-1, at]) - descendant[at]
+        gain[at] = log_odds(purer.path[-1, at]) - descendant[at]
     return {"descendant_in_purer_class": gain, "table_class_difference": difference}
 
 
@@ -156,7 +156,7 @@ def _of_product_rule(variates: Variates, tested: Array) -> Evidence:
     return {
         "product_rule_holds": holds,
         "product_rule_holds_clearly": holds * spread(np.log1p(against_zero.clip(0))),
-        "product_rule_over_independence": spread(_signed_log(against_zero)),
+        "product_rule_over_independence": spread(signed_log(against_zero)),
         "product_rule_exceeded": spread(np.log1p(excess.clip(0) ** 2)),
         "explained_apart_from_label": spread(np.log1p(100 * apart)),
         "copies_prediction": spread(stand_in),

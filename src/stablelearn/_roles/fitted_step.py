@@ -5,17 +5,20 @@ as further evidence, one more answers each of the `QUESTIONS` about each column.
 pieces of evidence, and a few products of two of them.
 """
 
+from collections.abc import Mapping
 from functools import cache
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from stablelearn._core.types import Array
 
-# A row for each term, with its weight in each regression. A piece of evidence also has its `SPAN` there.
+# A row for each term, with its weight in each regression. The pieces of evidence come first, and
+# each has its `SPAN` in the first three columns.
 COEFFICIENTS = {
     "classification": Path(__file__).with_name("coefficients.csv"),
     "regression": Path(__file__).with_name("coefficients_numeric.csv"),
@@ -58,23 +61,27 @@ def shipped_coefficients(task: str = "classification") -> pd.DataFrame:
     return pd.read_csv(COEFFICIENTS[task], index_col=0)
 
 
-def _answers(evidence: pd.DataFrame, coefficients: pd.DataFrame, questions: list[str]) -> Array:
-    """Each regression's probability for each column, of shape (n_questions, n_columns)."""
-    span = coefficients[SPAN].dropna()
-    least, mean, most = span.to_numpy().T
-    # Past the range that was simulated, a straight line is no longer known to hold.
-    values = evidence.assign(intercept=1)[span.index].to_numpy(float).clip(least, most) - mean
-    factors = dict(zip(span.index, values.T, strict=True))
-    terms = [prod(factors[name] for name in term.split(TIMES)) for term in coefficients.index]
-    return expit(coefficients[questions].to_numpy().T @ terms)
+def answers(evidence: Mapping[str, Array | float], coefficients: pd.DataFrame, question: str) -> Array:
+    """One regression's probability, in the shape of the pieces of evidence that it has a weight for."""
+    table, factors, total = coefficients.to_numpy(), {"intercept": 1.0}, 0.0
+    weights = table[:, coefficients.columns.get_loc(question)]
+    for term, (least, mean, most), weight in zip(coefficients.index, table[:, :3], weights, strict=True):
+        if term in evidence:
+            # Past the range that was simulated, a straight line is no longer known to hold.
+            factors[term] = np.minimum(np.maximum(evidence[term], least), most) - mean
+        if weight:
+            total = total + weight * prod(factors[name] for name in term.split(TIMES))
+    return expit(total)
 
 
 def weigh_evidence(evidence: pd.DataFrame, coefficients: pd.DataFrame) -> tuple[Places, float]:
     """Each column's places, and the probability that the table is dense."""
-    dense = _answers(evidence[:1].assign(table_dense=0), coefficients, ["is_dense"]).item()
-    follows, directly, selected, stands_in, causes = _answers(
-        evidence.assign(table_dense=dense), coefficients, QUESTIONS
+    pieces = dict(zip(evidence.columns, evidence.to_numpy(float).T, strict=True))
+    dense = answers(pieces, coefficients, "is_dense")
+    follows, directly, selected, stands_in, causes = (
+        answers(pieces | {"table_dense": dense}, coefficients, question) for question in QUESTIONS
     )
     neither = (1 - follows) * (1 - stands_in)
     effects = follows * directly * selected, follows * directly * (1 - selected), follows * (1 - directly)
-    return Places(neither * causes, *effects, (1 - follows) * stands_in, neither * (1 - causes)), dense
+    places = Places(neither * causes, *effects, (1 - follows) * stands_in, neither * (1 - causes))
+    return places, float(dense[0])
