@@ -137,7 +137,7 @@ def _fit_hedge(
     likelihoods = tuple(target.loss.with_noise(target.squared_error(each, held)) for each in predictions[::2])
     mixed = partial(mix, predictions[0], predictions[2], base_rate, losses=likelihoods)
     relevance = np.bincount(found.columns, found.variates.relevance, len(used))
-    mixture_weight = prior_weight(breaks, relevance, mixed, sample.weight[at])
+    mixture_weight = prior_weight(breaks, relevance, mixed, sample.weight[at], found.dense)
     if environment is not None:
 
         def losses(weight: float) -> Array:

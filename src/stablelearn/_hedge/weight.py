@@ -18,13 +18,19 @@ _WEIGHTS = np.linspace(0.01, 0.96, 20)
 
 
 def prior_weight(
-    breaks: Breaks, relevance: Array, mixed: Callable[[float], Array], row_weights: Array
+    breaks: Breaks, relevance: Array, mixed: Callable[[float], Array], row_weights: Array, dense: float
 ) -> float:
-    """`relevance` is by column, and `mixed(weight)` gives the predictions for some held-out rows."""
+    """`relevance` is by column, and `mixed(weight)` gives the predictions for some held-out rows.
+
+    `dense` is the probability that hidden factors tie the table's columns together.
+    """
     stakes = relevance * breaks.probability * (breaks.trusted_shares > 0) * (breaks.hedged_shares < 1) + 1e-12
     probability, artefact = np.average([breaks.probability, breaks.artefact], axis=1, weights=stakes)
     # If the ordinary learner is calibrated, moving a prediction costs the square of the move.
     costs = [np.average(((mixed(w) - mixed(0)) ** 2).sum(axis=1), weights=row_weights) / 2 for w in _WEIGHTS]
+    # Hidden factors make columns look like effects one by one, so the more there are, the less likely it is
+    # that all of them can break.
+    probability *= 1 - dense + dense * (stakes @ stakes) / stakes.sum() ** 2
     for_effects = min(MOST_FOR_EFFECTS * probability, np.interp(BUDGET, costs, _WEIGHTS))
     for_artefacts = min(artefact, np.interp(ARTEFACT_BUDGET, costs, _WEIGHTS))
     return max(for_effects, for_artefacts, _WEIGHTS[0])

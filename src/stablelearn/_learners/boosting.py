@@ -45,10 +45,10 @@ def fit_trees(
     settings = {
         **shared_settings(loss),
         "learning_rate": 0.15 if n > 30_000 else 0.1,
-        "num_leaves": 31 if n > 30_000 else 15,
+        "num_leaves": 31 if n > 5_000 else 15,
         "min_data_in_leaf": int(np.clip(n // 15, 1, 20)),
         # Few columns to choose from at each split spreads the model's reliance.
-        "feature_fraction_bynode": float(np.clip(4 / len(is_category), 0.3, 1)),
+        "feature_fraction_bynode": float(np.clip(4 / len(is_category), 0.5, 1)),
         "lambda_l2": 3,
         # LightGBM can bundle centred flags as if they excluded each other, and then fits them wrongly.
         "enable_bundle": sparse.issparse(sample.X),

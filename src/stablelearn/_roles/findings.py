@@ -68,7 +68,7 @@ class Findings:
     the label is the same in all environments, to 1. `vanishes` marks links that exist only between
     environments. `contributes` marks the columns that surely add to the others' prediction of the label, and
     `dismissed` those that add nothing; a column may be neither. `unstable` includes the `leaks`, which
-    give the label away. `is_dense` says that hidden factors probably tie the table's columns together.
+    give the label away. `dense` is the probability that hidden factors tie the table's columns together.
     """
 
     moments: Moments
@@ -82,7 +82,7 @@ class Findings:
     stable: Array
     unstable: Array
     leaks: Array
-    is_dense: bool
+    dense: float
 
     @property
     def columns(self) -> Array:
@@ -212,5 +212,5 @@ def investigate(training: TrainingSet, stable: ColumnNames, unstable: ColumnName
         stable=is_stable,
         unstable=is_unstable,
         leaks=leaks,
-        is_dense=dense > 0.5,
+        dense=dense,
     )

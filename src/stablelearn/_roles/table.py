@@ -115,7 +115,7 @@ def _probabilities(found: Findings) -> Array:
 def _verdict(
     found: Findings, j: int, cause: float, effect: float, proxy: float, irrelevant: float
 ) -> tuple[str, str]:
-    places, sure_effect = found.places, DENSE_SURE_EFFECT if found.is_dense else SURE_EFFECT
+    places, sure_effect = found.places, DENSE_SURE_EFFECT if found.dense > 0.5 else SURE_EFFECT
     if found.stable[j]:
         return "cause", "You named it as stable."
     if found.leaks[j]:
