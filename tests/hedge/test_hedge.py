@@ -4,8 +4,9 @@ import pytest
 
 from stablelearn import StableClassifier, datasets, shifts
 from stablelearn._core.losses import LogLoss
+from stablelearn._hedge.breaks import Breaks
 from stablelearn._hedge.mixture import mix
-from stablelearn._hedge.weight import minimax_weight
+from stablelearn._hedge.weight import minimax_weight, prior_weight
 from tests.helpers import brier
 
 
@@ -76,3 +77,15 @@ def test_the_weight_has_the_least_regret_in_the_worst_environment():
     environment = np.repeat([0, 1], 50)
     best, floor = np.array([0.21, 0.61])[environment], np.array([0, 5])[environment]
     assert minimax_weight(lambda w: (w - best) ** 2 + floor, np.ones(100), environment) == pytest.approx(0.41)
+
+
+def test_many_suspects_of_a_dense_table_are_less_likely_to_break_at_once():
+    def weight(n_suspects, dense):
+        ones = np.ones(n_suspects)
+        breaks = Breaks(probability=ones, artefact=0 * ones, hedged_shares=ones / 10, trusted_shares=ones)
+        return prior_weight(
+            breaks, ones, lambda w: np.array([[0.5 - w / 100, 0.5 + w / 100]]), np.ones(1), dense
+        )
+
+    assert weight(1, dense=1) == pytest.approx(weight(1, dense=0)) == weight(4, dense=0)
+    assert weight(4, dense=1) == pytest.approx(weight(4, dense=0) / 4)
