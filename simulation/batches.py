@@ -63,7 +63,7 @@ def draw_batches(
         X, y, _ = world.draw(size(), rng, change)
         # Pushing a column leaves the selection as it was.
         selected_by = [name for name in struck if name in world.biased and name not in change.pushed]
-        followers = world.descendants([name for name in struck if name in world.effects])
+        followers = world.descendants([name for name in struck if name in world.downstream])
         yield Batch(NEW_LINK, kind, X, y, struck, followers, selected_by)
     X, y, _ = world.draw(3 * size(), rng)
     column, rate = str(rng.choice(influential)), rng.choice([0.15, 0.3, 0.85])
@@ -115,6 +115,10 @@ def _link_changes(world: World, rng: np.random.Generator) -> dict[str, tuple[Cha
         "link changed": (Change(relinked={one: rng.uniform(-1.2, 0.5)}), [one]),
         "effect pushed": (Change(pushed={one: rng.choice([-1, 1]) * rng.uniform(0.6, 2)}), [one]),
     }
+    # An experiment on many columns at once, as in LUCAS. The causes among them still act on the label.
+    share = rng.uniform(0.3, 1.3)
+    many = [name for name in world.names.values() if name == one or rng.random() < share]
+    changes["many set anew"] = _set_anew(many, rng), [name for name in many if name not in world.causes]
     if world.biased:
         factor = rng.uniform(-1.2, 0.3)
         changes["selection changed"] = Change(relinked=dict.fromkeys(world.biased, factor)), world.biased

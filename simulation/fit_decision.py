@@ -36,15 +36,16 @@ LEAST_DRAWN = 0.1
 # but give pieces of evidence that say much the same opposite weights, which fail on tables unlike those.
 INPUTS = {
     decision.PARTED_BROKE: (
-        "breaking cause factor_without_parted other_end_cause other_end_shift own_shift_over_largest shift "
-        "ties_kept_with_suspects ties_lost_over_largest ties_lost_with_suspects "
-        "table_columns table_move table_own_rate table_push table_shift"
+        "breaking breaking_odds cause cause_beside_suspect factor_without_parted other_end_cause "
+        "other_end_shift own_shift_over_largest share_reversed shift ties_kept_with_suspects "
+        "ties_lost_over_largest ties_lost_with_suspects table_move table_own_rate table_push table_shift"
     ),
     decision.OTHER_BROKE: (
-        "breaking_odds cause factor_without_parted follows_parted loss_over_largest other_end_shift "
-        "share_lost share_reversed shift shift_over_largest ties_kept_with_parted ties_kept_with_suspects "
-        "ties_lost_over_largest ties_lost_with_rest table_class_mix table_columns table_factor "
-        "table_factor_left table_parted table_parted_breaking table_push table_share_moved table_shift"
+        "breaking_odds cause cause_beside_suspect factor_without_parted follows_parted loss_over_largest "
+        "other_end_shift share_lost share_reversed shift shift_over_largest ties_kept_with_parted "
+        "ties_kept_with_suspects ties_lost_over_largest ties_lost_with_rest table_class_mix table_columns "
+        "table_factor table_factor_left table_parted table_parted_breaking table_push table_share_moved "
+        "table_shift"
     ),
     decision.SELECTED: (
         "selection_misfit selection_odds selection_rate_change selection_test shift table_shift"

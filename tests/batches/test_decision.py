@@ -8,6 +8,7 @@ import pytest
 
 from stablelearn import StableClassifier
 from stablelearn._batches.adaptation import adaptation
+from stablelearn.datasets import make_lucas
 from tests.helpers import brier
 
 
@@ -42,3 +43,10 @@ def test_a_doubtful_column_counts_for_less_as_the_doubt_grows():
         assert ("counts for less" in adapted.adaptation_.summary) == (chance > 0.1)
     # By Bayes' rule, agreement takes the probability from 1/2 to 81/82.
     np.testing.assert_allclose(effects, (81 / 82 - 0.5) * np.array([1, 2 / 3, 1 / 3]), atol=0.08)
+
+
+def test_the_causes_are_kept_when_every_column_is_set_at_random():
+    (X, y, _), (new, new_y, _) = (make_lucas(5000, variant=v, random_state=v) for v in (0, 2))
+    causes = ["Smoking", "Genetics"]
+    best = brier(StableClassifier(robustness=0).fit(X[causes], y), new[causes], new_y)
+    assert brier(StableClassifier().fit(X, y).adapt(new), new, new_y) < best + 0.015

@@ -151,8 +151,9 @@ def _explain_relations(found: Explanation) -> None:
         found.selection = seen.selection
         found.findings.append(_selected(model, seen.selection))
     elif seen.means.rate is not None and chances.new_rate > REPORTED:
-        base = model.reference.base_rate
-        found.means = Means(seen.means.kind, base + chances.new_rate * (seen.means.rate - base))
+        # A doubtful rate is followed part of the way.
+        base, share = model.reference.base_rate, max(chances.new_rate, seen.means.of_rate)
+        found.means = Means(seen.means.kind, base + share * (seen.means.rate - base))
     elif chances.broken.max() > DOUBTED:
         found.breaking = chances.broken
         found.links = links.weigh(found.relinked)

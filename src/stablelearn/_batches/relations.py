@@ -79,13 +79,15 @@ class Relations:
 
     def _of_roles(self) -> Evidence:
         roles = self.links.roles
-        source, follower = roles.follows.T
+        (source, follower), parted_breaking = roles.follows.T, roles.breaking[self.parted].max(initial=0)
         return {
             "cause": roles.cause,
             "breaking": roles.breaking,
             "breaking_odds": log_odds(roles.breaking),
+            # Then someone is acting on the columns, and a cause that they set still acts on the label.
+            "cause_beside_suspect": log_odds(roles.cause).clip(0) * parted_breaking,
             "follows_parted": np.bincount(follower, self.parted[source], len(self.parted)) > 0,
-            "table_parted_breaking": roles.breaking[self.parted].max(initial=0),
+            "table_parted_breaking": parted_breaking,
             "table_columns": np.log(self.links.watched.sum()),
         }
 
