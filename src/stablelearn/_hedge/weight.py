@@ -9,7 +9,7 @@ from stablelearn._hedge.breaks import Breaks
 
 # Against effects, the weight is at most this times their probability, and costs at most BUDGET in Brier score
 # when nothing breaks.
-MOST_FOR_EFFECTS, BUDGET = 0.4, 0.006
+MOST_FOR_EFFECTS, BUDGET = 0.6, 0.007
 # An artefact of how the rows were gathered has no reason to last, and accuracy on biased rows is worth less.
 ARTEFACT_BUDGET = 0.04
 # An environment with fewer held-out rows than this is too noisy to judge by.
