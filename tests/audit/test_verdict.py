@@ -85,6 +85,10 @@ def test_auc_is_given_up_only_for_a_shift_that_is_expected():
     assert choice(models, is_expected=True).best() == FULL
 
 
+def test_an_ordinary_model_that_gives_up_auc_is_no_last_resort():
+    assert choice({PLAIN: (0.1, 0.3, 0.85), STABLE: (0.11, 0.3, 0.9)}).best() == STABLE
+
+
 def test_a_lucky_auc_of_the_default_model_does_not_rule_out_its_own_adapting_form():
     models = {"stable at robustness 0": (0.1, 0.4, 0.9), STABLE: (0.11, 0.24, 0.92), ADAPT: (0.1, 0.13, 0.9)}
     assert choice(models).best() == ADAPT

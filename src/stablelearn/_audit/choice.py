@@ -1,6 +1,7 @@
 """The rule that picks a model from the evidence."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -60,9 +61,15 @@ class Choice:
     def loses_to_base_rate(self, model: str) -> bool:
         return self.scores.loc[model, "worst"] > self.scores.loc[model, "base_rate_at_worst"]
 
+    @cached_property
+    def best_today(self) -> str:
+        """The ordinary model that is best today, of those that do not give up too much AUC if any."""
+        affordable = {name: model for name, model in self.candidates.items() if not self.is_too_dear(name)}
+        return ordinary_model(self.scores, affordable or self.candidates)
+
     def is_eligible(self, model: str) -> bool:
         """A worst case that the base rate beats is no reason to pay anything today."""
-        price = self.scores.loc[model, "unshifted"] - self.scores.loc[self.ordinary, "unshifted"]
+        price = self.scores.loc[model, "unshifted"] - self.scores.loc[self.best_today, "unshifted"]
         is_justified = price <= worthwhile(self.scores) / 2 or not self.loses_to_base_rate(model)
         return is_justified and not self.is_too_dear(model)
 
@@ -76,7 +83,7 @@ class Choice:
         """
         if self.evidence.n_groups < MIN_GROUPS:
             return self.reference
-        eligible = list(filter(self.is_eligible, self.candidates)) or [self.ordinary]
+        eligible = list(filter(self.is_eligible, self.candidates)) or [self.best_today]
         risk = (self.evidence.resampled["unshifted"] + self.evidence.resampled["regret"]) / 2
         excess = risk[eligible].sub(risk[self.favourite], axis=0)
         trouble = worthwhile(self.scores) * np.array([not is_ordinary(self.candidates[n]) for n in eligible])
