@@ -53,7 +53,10 @@ def _swap(X: pd.DataFrame, columns: Sequence[str], rng: np.random.Generator) -> 
 
 def _renaming(X: pd.DataFrame, columns: Sequence[str], rng: np.random.Generator) -> Fault | None:
     for name in columns:
-        if X[name].dtype.kind == "O" and len(counts := X[name].value_counts()) > 1:
+        counts = X[name].value_counts()
+        # Numbers that are stored as text have no levels.
+        are_words = pd.to_numeric(counts.index[:3].astype(str), errors="coerce").isna().all()
+        if X[name].dtype.kind == "O" and len(counts) > 1 and are_words:
             old = counts.index[rng.integers(min(len(counts), 3))]
             return Fault(X.assign(**{name: X[name].astype(object).replace(old, "respelled")}), [name])
     return None
