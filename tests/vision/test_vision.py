@@ -136,8 +136,10 @@ def test_the_order_of_subfolders_is_found_or_said_to_be_assumed(
     assert bool(table.attrs["assumed"]) == is_assumed
 
 
-def test_a_saved_model_classifies_new_images(model, tmp_path):
-    new = make_pictures(50, agreement=0.5, seed=1)
+def test_a_saved_model_classifies_new_images(tmp_path):
+    # The shared model is right about 80% of the time, so rounding in SIFT would decide the outcome.
+    old, new = (make_pictures(count, agreement=0.5, seed=seed) for seed, count in enumerate((400, 150)))
+    model = ImageClassifier(CRLVQClassifier(alpha=0), VisualWords(120)).fit(old.images, old.labels)
     save(model, tmp_path / "model")
     np.testing.assert_array_equal(
         load(tmp_path / "model").predict_proba(new.images), model.predict_proba(new.images)
